@@ -48,10 +48,11 @@ CudaKernel print_cuda_kernel(const ir::Kernel& kernel, const std::vector<ir::Buf
                              const GpuTuning& tuning, Choices& choices) {
   const GpuSchedule schedule = schedule_for_gpu(kernel, buffers, tuning);
   const ir::Buffer& result = buffers[kernel.buffer];
+  const ir::Expr everything = kernel.second ? kernel.second->of(kernel.value) : kernel.value;
   SourceWriter writer(
       buffers, {.approximations = result.is_constant()
                                       ? Approximations{}
-                                      : choose_approximations({kernel.value}, result.type, choices),
+                                      : choose_approximations({everything}, result.type, choices),
                 .sharing = fmt::format("{}, {}, {}", schedule.member_stride, schedule.members(),
                                        schedule.threads)});
   writer.expect(schedule.stores);
@@ -80,6 +81,11 @@ CudaKernel print_cuda_kernel(const ir::Kernel& kernel, const std::vector<ir::Buf
     writer.bind(schedule.step, "step");
   }
   writer.store(kernel.buffer, schedule.stores);
+  if (kernel.second) {
+    std::vector<Store> stores = schedule.stores;
+    for (Store& store : stores) store.value = kernel.second->of(store.value);
+    writer.store(kernel.second->buffer, stores);
+  }
   if (has_steps) writer.close();
   return {fmt::format("extern \"C\" __global__ void __launch_bounds__({}) {}({}) {{\n{}}}\n",
                       schedule.threads, kCudaEntry, writer.parameter_list(), writer.take()),

@@ -67,12 +67,15 @@ class CudaBackend : public Backend {
     std::vector precisions{Precision::fp32, Precision::tf32, Precision::fp16, Precision::bf16};
     if (gpu_.capability >= 89) precisions.push_back(Precision::fp8);
     return {.precisions = precisions,
-            .fuses_attention = [this](Precision precision, std::int64_t depth, std::int64_t width) {
-              return std::ranges::any_of(tactic_providers(), [&](const TacticProvider& provider) {
-                return provider.fuses_attention &&
-                       provider.fuses_attention(gpu_, precision, depth, width);
-              });
-            }};
+            .fuses_attention =
+                [this](Precision precision, std::int64_t depth, std::int64_t width) {
+                  return std::ranges::any_of(
+                      tactic_providers(), [&](const TacticProvider& provider) {
+                        return provider.fuses_attention &&
+                               provider.fuses_attention(gpu_, precision, depth, width);
+                      });
+                },
+            .has_second_stores = true};
   }
 
   std::string library_version(const std::string& step_kind) override {

@@ -73,6 +73,11 @@ std::vector<Tensor> evaluate_values(const Graph& graph, const std::vector<Value>
 }  // namespace
 
 void evaluate_kernel(const Kernel& kernel, const std::vector<Tensor>& buffers) {
+  if (kernel.second) {
+    evaluate_kernel({kernel.domain, kernel.steps, kernel.second->buffer, kernel.address,
+                     kernel.second->of(kernel.value), kernel.condition},
+                    buffers);
+  }
   const std::int64_t points = element_count(kernel.domain);
   const std::int64_t share = kernel.value->reduce_depth > 0 ? 1 << 10 : 1 << 16;
   parallel_for(ceil_div(points, share), [&](std::int64_t part) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "ir/expr.h"
@@ -16,6 +17,16 @@ struct Kernel {
   Expr address;
   Expr value;
   Expr condition = integer_constant(DType::boolean, 1);
+
+  /// One more buffer to write at the same address, for a back end that says it can. Its value is a
+  /// function of the first alone, which `load(kAccumulator, ...)` stands for.
+  struct SecondStore {
+    int buffer = 0;
+    Expr value;
+
+    Expr of(const Expr& first) const;
+  };
+  std::optional<SecondStore> second;
 
   Expr step() const { return variable(static_cast<int>(domain.size()), steps); }
 };

@@ -1,6 +1,7 @@
 #include "passes/pipeline.h"
 
 #include "passes/graph_passes.h"
+#include "passes/second_stores.h"
 #include "passes/stages.h"
 
 namespace dynotune {
@@ -31,6 +32,7 @@ Program lower_to_regions(const ir::Graph& model, const Target& target, Choices& 
   choose_layouts(stages);
 
   Program program = make_program(stages, graph);
+  if (target.has_second_stores) add_second_stores(program, choices);
   program.remarks = std::move(remarks);
   return program;
 }

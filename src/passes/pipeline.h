@@ -11,6 +11,8 @@ struct Target {
   std::vector<Precision> precisions;
   /// Whether it has a fused attention for these head sizes, of Q and of V. May be empty.
   std::function<bool(Precision, std::int64_t, std::int64_t)> fuses_attention;
+  /// Whether its loop nests honour ir::Kernel::second.
+  bool has_second_stores = false;
 };
 
 /// The largest magnitude seen in each product's activation, by site. fp8 takes its scales from it.

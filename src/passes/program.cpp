@@ -66,6 +66,7 @@ std::string Region::signature() const {
     text += attention->zero_masked_rows ? " zero" : " nan";
     parts.push_back(attention->score);
   }
+  if (kernel.second) parts.push_back(kernel.second->value);
   for (const ir::Expr& part : parts) text += fmt::format(" {:x}.{:x}", part->id.high, part->id.low);
   for (const ir::Buffer& buffer : buffers) {
     text +=

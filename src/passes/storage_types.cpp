@@ -35,7 +35,8 @@ bool may_outgrow_fp16(const Stage& stage) {
   constexpr double kLargeConstant = 3e4;
   constexpr std::int64_t kLongSum = 64;
   const Expr& value = stage.value->op == ir::Op::narrow ? stage.value.operand(0) : stage.value;
-  bool risky = stage.feeds_softmax ||
+  const bool is_unscaled_fp8_sum = stage.precision == Precision::fp8 && value->op == ir::Op::load;
+  bool risky = stage.feeds_softmax || is_unscaled_fp8_sum ||
                (value->op == ir::Op::mul && value.operand(0).same_as(value.operand(1)));
   ir::visit({stage.value}, [&](const Expr& part) {
     risky |= part->op == ir::Op::constant && std::isfinite(part->real) &&

@@ -34,6 +34,7 @@ Layers network(const std::string& kind) {
   if (kind == "mobile") return mobile_block();
   if (kind == "norm") return net.finish(net.norm(net.input("x", {37, 776})));
   if (kind == "odd_norm") return net.finish(net.norm(net.input("x", {1100, 51})));
+  if (kind == "norm_stored_twice") return norm_with_two_readers(37, 264);
   if (kind == "long_softmax") return net.finish(net.graph.softmax(net.input("x", {2, 3001}), 1));
   if (kind == "column_softmax")
     return net.finish(net.graph.softmax(net.input("x", {3, 45, 33}), 1));
@@ -54,9 +55,10 @@ onnx::Binding binding_for(const Layers& net) {
   return binding;
 }
 
-const auto kNetworks = testing::Values("transformer", "mobile", "norm", "odd_norm", "long_softmax",
-                                       "column_softmax", "misaligned_view", "matrix_vector",
-                                       "image_mean", "depthwise", "strided_depthwise");
+const auto kNetworks =
+    testing::Values("transformer", "mobile", "norm", "odd_norm", "norm_stored_twice",
+                    "long_softmax", "column_softmax", "misaligned_view", "matrix_vector",
+                    "image_mean", "depthwise", "strided_depthwise");
 
 class LoopsGpu : public testing::TestWithParam<const char*> {};
 

@@ -123,6 +123,14 @@ inline Layers transformer_block(std::int64_t tokens = 8) {
   return net.finish(x);
 }
 
+/// A norm whose result is stored twice: as a residual, and after a function as an operand.
+inline Layers norm_with_two_readers(std::int64_t rows, std::int64_t width) {
+  Layers net;
+  const ir::Value normed = net.norm(net.input("x", {rows, width}));
+  const ir::Value product = net.linear("fc", net.apply(ir::Op::tanh, normed), width);
+  return net.finish(net.apply(ir::Op::add, product, normed));
+}
+
 /// An inverted residual with squeeze-excite, after a stem.
 inline Layers mobile_block() {
   using enum ir::Op;

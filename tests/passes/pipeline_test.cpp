@@ -15,7 +15,8 @@ using testing::HasSubstr;
 
 Program lowered(const Layers& net, const std::string& route, const Calibration& calibration = {}) {
   const Target target{{Precision::fp32, Precision::fp16, Precision::bf16, Precision::fp8},
-                      [](Precision, std::int64_t depth, std::int64_t) { return depth == 32; }};
+                      [](Precision, std::int64_t depth, std::int64_t) { return depth == 32; },
+                      true};
   Choices choices(Route::parse(route));
   return lower_to_regions(net.graph, target, choices, calibration);
 }
@@ -115,8 +116,19 @@ TEST(Passes, Fp8IsRoundedByItsProducerWithCalibratedScales) {
   const Program program = lowered(net, "-precision=fp8", calibration);
   EXPECT_EQ(stored_at(program, "up"), DType::f8e4m3);
   EXPECT_THAT(error_of(program, net), testing::AllOf(testing::Gt(0.01), testing::Lt(0.08)));
+  EXPECT_LT(error_of(lowered(net, "-precision=fp8 -fuse:epilogue=off", calibration), net), 0.08);
   EXPECT_GT(error_of(lowered(net, "-precision=fp8", {{"up", 1}, {"down", 1}}), net), 0.5);
   EXPECT_THROW(lowered(net, "-precision=fp8"), InputError);
+}
+
+TEST(Passes, ANormStoresItsResultForAResidualAndForAnFp8Product) {
+  const Layers net = transformer_block(4);
+  const std::string route = "-precision=fp16 -precision@up=fp8";
+  const Program apart = lowered(net, route + " -fuse:second_store=off", {{"up", 4}});
+  const Program joined = lowered(net, route, {{"up", 4}});
+  EXPECT_EQ(work_of(joined).size(), work_of(lowered(net, "-precision=fp16")).size());
+  EXPECT_EQ(work_of(apart).size(), work_of(joined).size() + 1);
+  EXPECT_NEAR(error_of(joined, net) / error_of(apart, net), 1, 0.1);
 }
 
 TEST(Passes, ArithmeticOnConstantsIsDoneAtLoad) {

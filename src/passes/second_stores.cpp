@@ -1,0 +1,84 @@
+// A norm whose result is both a residual and an fp8 operand is needed in two types. One kernel can
+// store both, where a second would read it all back.
+#include "passes/second_stores.h"
+
+#include <algorithm>
+
+#include "ir/transform.h"
+#include "passes/graph_tools.h"
+
+namespace dynotune::passes {
+namespace {
+
+const Knob kSecondStore({
+    .name = "fuse:second_store",
+    .values = {"on", "off"},
+    .help = "Let a generated kernel also store a pointwise function of its result, such as the "
+            "same in fp8.",
+});
+
+bool fills_its_result(const Region& region) {
+  const ir::Kernel& kernel = region.kernel;
+  const ir::Buffer& result = region.buffers[kernel.buffer];
+  return region.as<Loop>() != nullptr && !result.is_constant() && kernel.steps == 1 &&
+         !kernel.second && element_count(kernel.domain) == result.count;
+}
+
+/// The one load of a region that reads one other buffer, at the address that it writes.
+std::optional<ir::Expr> sole_pointwise_load(const Region& region) {
+  const ir::Kernel& kernel = region.kernel;
+  const std::vector<ir::Expr> loads = ir::loads_in({kernel.value});
+  if (loads.size() != 1 || !loads[0].operand(0).same_as(kernel.address) ||
+      region.buffers[loads[0]->integer].count != region.buffers[kernel.buffer].count) {
+    return std::nullopt;
+  }
+  return loads[0];
+}
+
+/// What `region` makes of its input's element, if that is all that it depends on.
+std::optional<ir::Expr> as_function_of(const ir::Expr& load, const Region& region) {
+  const DType type = region.buffers[load->integer].type;
+  // Without the store between them, the input's rounding is skipped; fp8's is part of its meaning.
+  if (!is_float(type) || size_of(type) == 1) return std::nullopt;
+  const ir::Expr function = ir::replace_loads(
+      region.kernel.value, [&](const ir::Expr&) { return ir::load(ir::kAccumulator, type, {}); });
+  if (function->free_variables != 0 || function->reduce_depth > 0) return std::nullopt;
+  return function;
+}
+
+int written_by(const PlacedRegion& placed) { return placed.buffers[placed.region.kernel.buffer]; }
+
+}  // namespace
+
+void add_second_stores(Program& program, Choices& choices) {
+  std::vector<int> writers(program.buffers.size());
+  for (const PlacedRegion& placed : program.regions) ++writers[written_by(placed)];
+
+  std::vector<PlacedRegion> kept;
+  std::map<int, size_t> makers;
+  const auto join_maker = [&](const PlacedRegion& map) {
+    const std::optional<ir::Expr> load = sole_pointwise_load(map.region);
+    const auto maker = load ? makers.find(map.buffers[(*load)->integer]) : makers.end();
+    if (maker == makers.end()) return false;
+    const std::optional<ir::Expr> function = as_function_of(*load, map.region);
+    if (!function || !choices.on(kSecondStore)) return false;
+
+    PlacedRegion& host = kept[maker->second];
+    host.region.kernel.second = {static_cast<int>(host.buffers.size()), *function};
+    host.buffers.push_back(written_by(map));
+    host.region.buffers.push_back(program.buffers[written_by(map)]);
+    add_origins(host.origins, map.origins);
+    makers.erase(maker);
+    return true;
+  };
+  for (PlacedRegion& placed : program.regions) {
+    if (writers[written_by(placed)] == 1 && fills_its_result(placed.region)) {
+      if (join_maker(placed)) continue;
+      makers[written_by(placed)] = kept.size();
+    }
+    kept.push_back(std::move(placed));
+  }
+  program.regions = std::move(kept);
+}
+
+}  // namespace dynotune::passes
