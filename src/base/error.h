@@ -16,6 +16,12 @@ class InternalError : public Error {
   using Error::Error;
 };
 
+/// The device has no room at the moment, which is no fault of what was tried.
+class OutOfDeviceMemory : public Error {
+ public:
+  using Error::Error;
+};
+
 /// Throws `E` with a formatted message: `fail<InputError>("no input '{}'", name)`.
 template <class E = Error, class... Args>
 [[noreturn]] void fail(fmt::format_string<Args...> message, Args&&... args) {

@@ -4,6 +4,7 @@
 
 #include "cuda/step_graph.h"
 #include "device/nvtx.h"
+#include "measure/statistics.h"
 
 namespace dynotune::cuda {
 namespace {
@@ -51,8 +52,7 @@ class GraphExecutor : public Executor {
     bound_to(ports);
     const auto time_steps = [&](int first, int last) {
       std::vector<double> samples = time_graph(StepGraph(plan_, steps_, first, last), 15, true);
-      std::ranges::sort(samples);
-      return samples[samples.size() / 2];
+      return median(samples);
     };
     std::vector<double> added;
     for (int number = 0; number < std::ssize(steps_); ++number) {

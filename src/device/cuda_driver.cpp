@@ -41,7 +41,8 @@ void* driver_symbol(const char* name) {
 
 void check(CUresult result, const char* call) {
   if (result == CUDA_SUCCESS) return;
-  if (result == CUDA_ERROR_OUT_OF_MEMORY) fail("the GPU is out of memory ({})", call);
+  if (result == CUDA_ERROR_OUT_OF_MEMORY)
+    fail<OutOfDeviceMemory>("the GPU is out of memory ({})", call);
   const char* reason = "unknown error";
   CUDA_DRIVER(cuGetErrorString)(result, &reason);
   fail("{} failed: {} (CUDA error {})", call, reason != nullptr ? reason : "unknown error",

@@ -51,7 +51,8 @@ std::shared_ptr<void> allocate(int ordinal, size_t bytes) {
   CUdeviceptr address = 0;
   const CUresult result = CUDA_DRIVER(cuMemAlloc)(&address, std::max<size_t>(bytes, 1));
   if (result == CUDA_ERROR_OUT_OF_MEMORY) {
-    fail("the GPU is out of memory: {:.1f} MB more were needed", static_cast<double>(bytes) / 1e6);
+    fail<OutOfDeviceMemory>("the GPU is out of memory: {:.1f} MB more were needed",
+                            static_cast<double>(bytes) / 1e6);
   }
   check(result, "cuMemAlloc");
   return {std::bit_cast<void*>(address), [ordinal](void* pointer) {

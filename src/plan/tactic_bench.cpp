@@ -6,6 +6,7 @@
 #include <random>
 
 #include "base/error.h"
+#include "measure/statistics.h"
 
 namespace dynotune {
 namespace {
@@ -15,11 +16,6 @@ using Role = ir::Buffer::Role;
 // A prime, so that no stride of a tensor meets the same values again.
 constexpr std::int64_t kPatternLength = 65521;
 constexpr size_t kSmallestBlock = size_t{64} << 20;
-
-double median_of(std::vector<double> samples) {
-  std::ranges::sort(samples);
-  return samples[samples.size() / 2];
-}
 
 }  // namespace
 
@@ -166,7 +162,7 @@ double TacticBench::time(double best) {
     copies_ = static_cast<int>(std::clamp(affordable, 1.0, 12.0));
   }
   executor_ = prepare(copies_);
-  return median_of(executor_->time({}, 5, true)) / copies_;
+  return median(executor_->time({}, 5, true)) / copies_;
 }
 
 std::string TacticBench::disagreement(const std::vector<double>& result,

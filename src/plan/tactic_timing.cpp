@@ -51,10 +51,11 @@ class ClassTimer {
         timing.milliseconds = bench_.time(best_);
         best_ = std::min(best_, timing.milliseconds);
       }
+    } catch (const OutOfDeviceMemory&) {
+      // Another day there may be room, so this is not held against the tactic.
+      throw;
     } catch (const Error& error) {
       timing.failure = error.what();
-      // Another day there may be room, so this is not held against the tactic.
-      if (timing.failure.find("out of memory") != std::string::npos) throw;
     }
     timings_.record(group.signature, candidate.tactic->name, timing);
     log_debug("{}, {}: {}", group.region->summary(), candidate.tactic->name,

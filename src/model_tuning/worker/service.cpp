@@ -7,10 +7,6 @@
 namespace dynotune::model_tuning {
 namespace {
 
-bool is_out_of_memory(const Error& error) {
-  return std::string_view(error.what()).find("out of memory") != std::string_view::npos;
-}
-
 class ModelService : public WorkerService {
  public:
   ModelService(const WorkerSetup& setup, std::unique_ptr<Builder> builder)
@@ -25,9 +21,8 @@ class ModelService : public WorkerService {
     const Request request = request_of(message);
     try {
       return {answer(request)};
-    } catch (const Error& error) {
+    } catch (const OutOfDeviceMemory&) {
       // Earlier candidates may be what fills the device.
-      if (!is_out_of_memory(error)) throw;
       candidates_.clear();
       meter_.release_candidates();
       return {answer(request)};
@@ -47,8 +42,10 @@ class ModelService : public WorkerService {
     try {
       resolved = candidates_.resolve(request);
       built = candidates_.get(resolved.route, request.batch);
+    } catch (const OutOfDeviceMemory&) {
+      throw;
     } catch (const Error& error) {
-      if (request.action != Action::trial || is_out_of_memory(error)) throw;
+      if (request.action != Action::trial) throw;
       const bool is_invalid = dynamic_cast<const InputError*>(&error) != nullptr;
       // A tactic that faulted leaves the device unusable.
       if (!is_invalid) retire_worker();
