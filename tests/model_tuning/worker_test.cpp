@@ -153,5 +153,18 @@ TEST(Yardsticks, FindASmallGainOnADeviceThatHasSlowedDownByMore) {
   EXPECT_NEAR(second / first, 0.99, 1e-3);
 }
 
+TEST(Yardsticks, KeepOneScaleWhenTheClockChangesBetweenPrecisions) {
+  DriftingDevice device;
+  Yardsticks yardsticks;
+  const auto time = [&](double truly, double slowdown, double to_beat) {
+    device.slowdown = slowdown;
+    return yardsticks.time(std::make_shared<FakeRunner>(device, truly, 1), "", to_beat).latency;
+  };
+  const double half = time(1.3, 1.12, 0);
+  EXPECT_NEAR(time(0.93, 1, half) / half, 0.93 / 1.3, 1e-9);
+  const double mix = time(1.2, 1, half);
+  EXPECT_NEAR(time(1.19, 1.12, mix) / mix, 1.19 / 1.2, 1e-9);
+}
+
 }  // namespace
 }  // namespace dynotune::model_tuning

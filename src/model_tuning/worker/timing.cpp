@@ -15,7 +15,15 @@ constexpr int kMostRunsAtOnce = 500;
 constexpr double kYardstickSeconds = 0.1;
 constexpr size_t kMostYardsticks = 2;
 /// Beyond this ratio drift cannot change the order of two candidates.
-constexpr double kComparableRatio = 1.3;
+constexpr double kClearRatio = 1.3;
+/// All within this ratio of a yardstick are timed by it. Under a power limit, two that were each
+/// timed alone have had different clocks, and their scales can be a tenth apart.
+constexpr double kReachRatio = 2;
+/// One that gains this much is a closer yardstick for its own variants. Smaller gains may be luck,
+/// which would add up along a chain of yardsticks.
+constexpr double kSuccessorRatio = 1.1;
+
+double ratio_between(double first, double second) { return std::max(first / second, second / first); }
 
 int runs_in(double milliseconds, double latency) {
   return static_cast<int>(
@@ -35,6 +43,24 @@ Speed summarize(const std::vector<double>& milliseconds, double correction = 1) 
 
 void append(std::vector<double>& all, const std::vector<double>& more) {
   all.insert(all.end(), more.begin(), more.end());
+}
+
+/// Each turn of `runner` lies between two of the yardstick's, which cancels a steady drift.
+Speed time_in_turns(Runner& runner, Runner& yardstick, double yardstick_latency, int runs,
+                    double latency_to_beat) {
+  StopRule rule{.min_samples = 6, .max_seconds = 0.2, .precision = 0.001, .loser_margin = 1.02};
+  if (latency_to_beat > 0) rule.best_so_far = latency_to_beat;
+  std::vector<double> all;
+  std::vector<double> estimates;
+  double before = median(yardstick.time(runs));
+  for (const Stopwatch watch; !rule.is_met(estimates, watch.seconds());) {
+    const std::vector<double> own = runner.time(runs);
+    const double after = median(yardstick.time(runs));
+    estimates.push_back(yardstick_latency * median(own) * 2 /
+                        (std::exchange(before, after) + after));
+    append(all, own);
+  }
+  return summarize(all, trimmed_mean(estimates).value / median(all));
 }
 
 }  // namespace
@@ -82,33 +108,26 @@ Speed Yardsticks::time(const std::shared_ptr<Runner>& runner, const std::string&
                        double latency_to_beat) {
   std::list<Yardstick>& known = by_workload_[workload];
   const double rough = warm_up(*runner);
-  const auto yardstick = std::ranges::find_if(known, [&](const Yardstick& each) {
-    return std::max(rough / each.latency, each.latency / rough) < kComparableRatio;
+  const bool is_loser = latency_to_beat > 0 && rough > kClearRatio * latency_to_beat;
+  // A rival of the best is timed as the best was.
+  const bool is_rival = latency_to_beat > 0 && ratio_between(rough, latency_to_beat) < kReachRatio;
+  const auto nearest = std::ranges::min_element(known, {}, [&](const Yardstick& each) {
+    return ratio_between(is_rival ? latency_to_beat : rough, each.latency);
   });
-  if (yardstick == known.end()) {
-    const bool is_loser = latency_to_beat > 0 && rough > kComparableRatio * latency_to_beat;
-    const Speed timing = time_alone(*runner, is_loser ? kYardstickSeconds / 5 : kYardstickSeconds);
-    if (!is_loser) known.push_front({runner, timing.latency});
-    if (known.size() > kMostYardsticks) known.pop_back();
-    return timing;
-  }
-  known.splice(known.begin(), known, yardstick);
 
-  StopRule rule{.min_samples = 6, .max_seconds = 0.2, .precision = 0.001, .loser_margin = 1.02};
-  if (latency_to_beat > 0) rule.best_so_far = latency_to_beat;
-  const int runs = runs_in(kTurnMilliseconds, rough);
-  std::vector<double> all;
-  std::vector<double> estimates;
-  // Its own turn lies between two of the yardstick's, which cancels a steady drift.
-  double before = median(yardstick->runner->time(runs));
-  for (const Stopwatch watch; !rule.is_met(estimates, watch.seconds());) {
-    const std::vector<double> own = runner->time(runs);
-    const double after = median(yardstick->runner->time(runs));
-    estimates.push_back(yardstick->latency * median(own) * 2 /
-                        (std::exchange(before, after) + after));
-    append(all, own);
+  Speed timing;
+  bool becomes_yardstick = !is_loser;
+  if (nearest == known.end() || ratio_between(rough, nearest->latency) > kReachRatio) {
+    timing = time_alone(*runner, is_loser ? kYardstickSeconds / 5 : kYardstickSeconds);
+  } else {
+    known.splice(known.begin(), known, nearest);
+    timing = time_in_turns(*runner, *nearest->runner, nearest->latency,
+                           runs_in(kTurnMilliseconds, rough), latency_to_beat);
+    becomes_yardstick &= timing.latency * kSuccessorRatio < nearest->latency;
   }
-  return summarize(all, trimmed_mean(estimates).value / median(all));
+  if (becomes_yardstick) known.push_front({runner, timing.latency});
+  if (known.size() > kMostYardsticks) known.pop_back();
+  return timing;
 }
 
 }  // namespace dynotune::model_tuning
