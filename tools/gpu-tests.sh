@@ -1,15 +1,23 @@
 #!/usr/bin/env bash
 # Runs a bundle's GPU tests, the programs side by side, and prints the logs of those that fail.
+# Those of the command line need pytest, numpy and onnx.
 cd "$(dirname "$0")" || exit
 logs=${1:-$(mktemp -d)}
 mkdir -p "$logs"
+logged() {
+  local name=$1
+  shift
+  timeout "${TEST_SECONDS:-300}" "$@" >"$logs/$name.log" 2>&1 ||
+    mv "$logs/$name.log" "$logs/$name.failed"
+}
 for program in bin/test_*; do
-  name=${program##*/}
-  (timeout "${TEST_SECONDS:-300}" "$program" --gtest_filter='*Gpu*' >"$logs/$name.log" 2>&1 ||
-    mv "$logs/$name.log" "$logs/$name.failed") &
+  logged "${program##*/}" "$program" --gtest_filter='*Gpu*' &
+done
+for folder in cli model_tuning; do
+  DYNOTUNE_BUILD=$PWD logged "$folder" python3 -m pytest -q -rs "tests/$folder" -k gpu &
 done
 wait
-grep -H '^\[  \(PASSED\|SKIPPED\) *\] [0-9]' "$logs"/*.log
+grep -H '^\[  \(PASSED\|SKIPPED\) *\] [0-9]\| passed\| skipped' "$logs"/*.log
 compgen -G "$logs/*.failed" >/dev/null || exit 0
 tail -n 40 "$logs"/*.failed
 exit 1

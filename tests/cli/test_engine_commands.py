@@ -33,12 +33,14 @@ def report(*arguments):
 def refusal(*arguments):
     done = run(*arguments)
     assert done.returncode == 2
-    assert len(done.stderr.splitlines()) == 1
-    return done.stderr
+    *progress, cause = done.stderr.splitlines()
+    assert cause.startswith("error: ")
+    assert not progress or arguments[0] == "tune"
+    return cause
 
 
-def build(*flags):
-    return report("build", "m.onnx", "-o", "m.engine", "--device", "cpu", *flags)
+def build(*flags, device="cpu"):
+    return report("build", "m.onnx", "-o", "m.engine", "--device", device, *flags)
 
 
 def sample(rows):
@@ -53,8 +55,8 @@ def check_outputs(engine, rows, *flags):
     np.testing.assert_allclose(np.load("y.npz")["y"], small_model.expected(x), rtol=1e-4)
 
 
-def test_an_engine_runs_its_own_shapes_and_others_without_the_model():
-    assert build("--dim", "rows=2,8")["plans"] == 2
+def test_an_engine_runs_its_own_shapes_and_others_without_the_model(device):
+    assert build("--dim", "rows=2,8", device=device)["plans"] == 2
     Path("m.onnx").unlink()
     for rows in (8, 5):
         check_outputs("m.engine", rows)
@@ -110,21 +112,26 @@ def test_run_exits_3_outside_the_error_limit():
         (["m.onnx", "--shape", "z=1x12"], ["'z'", "x:0"]),
         (["m.onnx", "--shape", "x:0=1x13"], ["[1, 13]", "[rows, 12]"]),
         (["m.onnx", "--shape", "x:0=1,12"], ["NAME=1x3x224x224"]),
-        (["m.onnx", "--precision", "fp8"], ["no precision fp8"]),
     ],
 )
-def test_a_bad_build_gets_one_line_and_leaves_the_output_alone(arguments, causes):
+@pytest.mark.parametrize("command", ["build", "tune"])
+def test_a_bad_build_gets_one_line_and_leaves_the_output_alone(command, arguments, causes, device):
     Path("broken.onnx").write_bytes(Path("m.onnx").read_bytes()[:200])
     onnx.save(small_model.model(("Frobnicate", "Relu", "Twiddle")), "odd.onnx")
     Path("old.engine").write_text("precious")
-    message = refusal("build", *arguments, "-o", "old.engine", "--device", "cpu")
+    message = refusal(command, *arguments, "-o", "old.engine", "--device", device)
     assert all(cause in message for cause in causes), message
     assert Path("old.engine").read_text() == "precious"
 
 
+def test_a_precision_that_the_device_lacks_is_refused():
+    flags = ["--precision", "fp8", "--device", "cpu"]
+    assert "no precision fp8" in refusal("build", "m.onnx", "-o", "m.engine", *flags)
+
+
 @pytest.mark.parametrize("share", [0, 0.002, 0.5, 0.9999])
-def test_a_cut_engine_is_named(share):
-    build()
+def test_a_cut_engine_is_named(share, device):
+    build(device=device)
     whole = Path("m.engine").read_bytes()
     Path("cut.engine").write_bytes(whole[: int(len(whole) * share)])
     assert "cut.engine" in refusal("bench", "cut.engine")

@@ -3,21 +3,14 @@
 #include <numeric>
 
 #include "base/error.h"
-#include "device/cuda_driver.h"
-#include "engine/devices.h"
 #include "engine/engine_file.h"
 #include "onnx/samples.h"
 
 namespace dynotune::properties {
 
-void OnDevice::SetUp() {
-  if (std::string why_not; on_gpu() && cuda::gpu_count(&why_not) == 0) GTEST_SKIP() << why_not;
-  backend_ = open_device(GetParam());
-}
-
 std::shared_ptr<Compiler> OnDevice::compiler_for(const ModelBuilder& builder,
                                                  const CompilerOptions& options) const {
-  return std::make_shared<Compiler>(builder.model(), backend_, options);
+  return std::make_shared<Compiler>(builder.model(), shared_backend(), options);
 }
 
 std::shared_ptr<Runtime> OnDevice::build(const ModelBuilder& builder, const TensorMap& sample,

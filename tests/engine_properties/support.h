@@ -6,16 +6,13 @@
 
 #include "engine/session.h"
 #include "engine_properties/model_builder.h"
+#include "plan/device_test.h"
 
 namespace dynotune::properties {
 
-/// A test that runs on the CPU and on the GPU, and skips where there is none.
-class OnDevice : public testing::TestWithParam<std::string> {
+/// Builds and runs models on the test's device.
+class OnDevice : public test::DeviceTest {
  protected:
-  void SetUp() override;
-
-  bool on_gpu() const { return GetParam() != "cpu"; }
-  Backend& backend() const { return *backend_; }
   std::shared_ptr<Compiler> compiler_for(const ModelBuilder& builder,
                                          const CompilerOptions& options = {}) const;
   /// For the shapes of `sample`.
@@ -28,14 +25,7 @@ class OnDevice : public testing::TestWithParam<std::string> {
   std::map<std::string, Tensor> run_every_tactic(const ModelBuilder& builder,
                                                  const TensorMap& inputs,
                                                  const std::string& route = "") const;
-
- private:
-  std::shared_ptr<Backend> backend_;
 };
-
-#define RUN_ON_CPU_AND_GPU(Suite)                               \
-  INSTANTIATE_TEST_SUITE_P(Cpu, Suite, testing::Values("cpu")); \
-  INSTANTIATE_TEST_SUITE_P(Gpu, Suite, testing::Values("cuda"))
 
 /// Floats on a device, `misalignment` bytes past an aligned address.
 class DeviceFloats {

@@ -9,7 +9,11 @@ from tuning_cases import DYNOTUNE, Perceptron, run, run_json, worker_of
 
 # These knobs change no generated source, so their trials compile nothing.
 MANY_ROUTES = ["--space", "-memory:reuse=[on|off] -cpu:threads=[1|2|3|4|5|6|7|8]"]
-ONE_ROUTE = ["--space", "-cpu:threads=1"]
+MANY_GPU_ROUTES = [
+    "--space",
+    "-memory:reuse=[on|off] -schedule:pdl=[chains|off] -build:effort=[0|1|2|3]",
+]
+ONE_ROUTE = ["--space", "-memory:reuse=on"]
 
 
 @pytest.fixture
@@ -17,10 +21,10 @@ def model(tmp_path):
     return Perceptron(tmp_path)
 
 
-def test_tunes_a_derived_space_and_the_engine_is_right(model):
-    result = run([*model.tune(*model.sample(), "--trials", 5), "--json"])
+def test_tunes_a_derived_space_and_the_engine_is_right(model, device):
+    result = run([*model.tune(*model.sample(), "--trials", 5, device=device), "--json"])
     assert "minimize latency, with error<=0.01" in result.stderr.splitlines()[0]
-    assert "the CPU" in result.stderr
+    assert ("the CPU" in result.stderr) == (device == "cpu")
     summary = json.loads(result.stdout)
     assert summary["default"]["route"] == ""
     assert summary["best"]["latency_ms"] > 0 and summary["best"]["error"] < 1e-2
@@ -49,27 +53,29 @@ def test_searches_exactly_an_expression_and_pick_rebuilds_the_winner(model):
     assert model.error_of(picked) < 1e-5
 
 
-def test_an_impossible_limit_names_the_closest_route_and_keeps_the_old_engine(model):
+def test_an_impossible_limit_names_the_closest_route_and_keeps_the_old_engine(model, device):
     model.engine.write_text("old")
-    flags = [*model.sample(off_by=0.1), "--space", "-cpu:threads=[1|2]"]
-    assert "-cpu:threads=" in run(model.tune(*flags), 3).stderr.splitlines()[-1]
+    space = ["--space", "-memory:reuse=[on|off]"]
+    tune = model.tune(*model.sample(off_by=0.1), *space, device=device)
+    assert "the closest is trial 0 (default)" in run(tune, 3).stderr.splitlines()[-1]
     assert model.engine.read_text() == "old"
     # The same trials serve a looser limit.
-    assert run_json(model.tune(*flags, "--max-error", "rel_l2=0.2"))["trials"] == 2
+    assert run_json([*tune, "--max-error", "rel_l2=0.2"])["trials"] == 2
 
 
-def test_a_limit_holds_for_each_shape_and_for_held_out_samples(model):
+def test_a_limit_holds_for_each_shape_and_for_held_out_samples(model, device):
     good = [*model.sample("a"), *model.sample("b")]
-    run(model.tune(*good, *model.sample("c", batch=3, off_by=0.1), *ONE_ROUTE), 3)
-    result = run(model.tune(*good, *model.sample("c", off_by=0.1), *ONE_ROUTE), 3)
+    run(model.tune(*good, *model.sample("c", batch=3, off_by=0.1), *ONE_ROUTE, device=device), 3)
+    result = run(model.tune(*good, *model.sample("c", off_by=0.1), *ONE_ROUTE, device=device), 3)
     assert model.trials()[0]["measurements"]["error"] < 1e-5
     assert "did not see" in result.stderr and not model.engine.exists()
 
 
 @pytest.mark.parametrize("fate", ["timed_out", "crashed"])
-def test_a_worker_that_hangs_or_crashes_costs_one_trial(model, fate):
-    flags = [*model.sample(), *MANY_ROUTES, "--trials", 10, "--trial-timeout", "5s", "--json"]
-    with model.tuning(*flags, after_trials=2) as process:
+def test_a_worker_that_hangs_or_crashes_costs_one_trial(model, fate, device):
+    routes = MANY_ROUTES if device == "cpu" else MANY_GPU_ROUTES
+    flags = [*model.sample(), *routes, "--trials", 10, "--trial-timeout", "5s", "--json"]
+    with model.tuning(*flags, after_trials=2, device=device) as process:
         worker = worker_of(process)
         os.kill(worker, signal.SIGSTOP)
         if fate == "crashed":
@@ -102,7 +108,7 @@ def test_a_study_of_other_samples_is_refused_or_set_aside(model):
     assert "Renamed" in run(other).stderr
 
 
-def test_a_score_sees_every_sample_and_can_be_limited(model):
+def test_a_score_sees_every_sample_and_can_be_limited(model, device):
     script = model.folder / "score.py"
     script.write_text(
         "import json, os\n"
@@ -110,7 +116,7 @@ def test_a_score_sees_every_sample_and_can_be_limited(model):
         "print(json.dumps({'files': len(os.listdir(os.environ['DYNOTUNE_OUTPUTS']))}))\n"
     )
     samples = [flag for name in "abc" for flag in model.sample(name)]
-    tune = model.tune(*samples, *ONE_ROUTE, "--score", f"{sys.executable} {script}")
+    tune = model.tune(*samples, *ONE_ROUTE, "--score", f"{sys.executable} {script}", device=device)
     assert run_json([*tune, "--limit", "files>=3"])["best"]["measurements"]["files"] == 3
     run([*tune, "--limit", "files>=4"], 3)
     assert "files" in run([*tune, "--limit", "mAP>=0.4"], 2).stderr
@@ -120,9 +126,10 @@ def test_a_score_sees_every_sample_and_can_be_limited(model):
     assert "exited with code 7" in run(model.tune(*samples, "--score", "exit 7"), 2).stderr
 
 
-def test_batch_size_and_streams_are_searched_under_a_latency_limit(model):
+def test_batch_size_and_streams_are_searched_under_a_latency_limit(model, device):
     flags = ["--batch-sizes", "1,16", "--streams", "1,2", "--maximize", "throughput"]
-    summary = run_json(model.tune(*model.sample(), *ONE_ROUTE, *flags, "--limit", "latency<=1000"))
+    flags += ["--limit", "latency<=1000"]
+    summary = run_json(model.tune(*model.sample(), *ONE_ROUTE, *flags, device=device))
     trials = model.trials()
     assert {tuple(trial["parameters"].values()) for trial in trials} == {
         (1, 1),

@@ -78,9 +78,9 @@ class Perceptron:
         return [json.loads(line) for line in lines]
 
     @contextmanager
-    def tuning(self, *flags, after_trials):
+    def tuning(self, *flags, after_trials, device="cpu"):
         process = subprocess.Popen(
-            list(map(str, self.tune(*flags))), stdout=subprocess.PIPE, text=True
+            list(map(str, self.tune(*flags, device=device))), stdout=subprocess.PIPE, text=True
         )
         try:
             deadline = time.monotonic() + 200

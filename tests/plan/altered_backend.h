@@ -5,7 +5,7 @@
 
 namespace dynotune::test {
 
-/// A real back end with its tactics changed or its compiler switched off.
+/// A real back end with its tactics or plans changed, or its compiler switched off.
 class AlteredBackend : public Backend {
  public:
   explicit AlteredBackend(std::shared_ptr<Backend> real)
@@ -15,6 +15,7 @@ class AlteredBackend : public Backend {
   }
 
   std::function<void(const Region&, std::vector<Tactic>&)> alter_tactics;
+  std::function<void(Plan&, Choices&)> alter_plan;
   bool compiles = true;
 
   const DeviceInfo& device() const override { return info_; }
@@ -33,7 +34,10 @@ class AlteredBackend : public Backend {
   SharedBytes compile(const std::string& source) override {
     return compiles ? real_->compile(source) : SharedBytes::from(content_hash(source));
   }
-  bool configure(Plan& plan, Choices& choices) override { return real_->configure(plan, choices); }
+  bool configure(Plan& plan, Choices& choices) override {
+    if (alter_plan) alter_plan(plan, choices);
+    return real_->configure(plan, choices);
+  }
   DeviceMemory allocate(size_t bytes) override { return real_->allocate(bytes); }
   DeviceMemory upload(const SharedBytes& bytes) override { return real_->upload(bytes); }
   void copy(void* to, const void* from, size_t bytes, void* stream) override {

@@ -1,9 +1,9 @@
 #include <gmock/gmock.h>
 
 #include "base/error.h"
-#include "engine/devices.h"
 #include "passes/layers.h"
 #include "plan/altered_backend.h"
+#include "plan/device_test.h"
 
 namespace dynotune::test {
 namespace {
@@ -20,7 +20,7 @@ Tactic computing(const std::string& name, const Region& region,
           }};
 }
 
-class Planner : public testing::Test {
+class Planner : public DeviceTest {
  protected:
   Planner() {
     ir::Value x = net.input("x", {2, 8});
@@ -30,20 +30,22 @@ class Planner : public testing::Test {
 
   std::vector<std::string> tactics_under(const std::string& route, Timing timing) {
     Choices choices(Route::parse(route));
-    plan = plan_of(net.graph, backend, choices, timing, folder / "timings.json");
+    AlteredBackend altered(shared_backend());
+    altered.alter_tactics = alter_tactics;
+    plan = plan_of(net.graph, altered, choices, timing, folder / "timings.json");
     std::vector<std::string> names;
     for (const Step& step : plan.steps) names.push_back(step.tactic);
     return names;
   }
 
   Layers net;
-  AlteredBackend backend{open_device("cpu")};
+  std::function<void(const Region&, std::vector<Tactic>&)> alter_tactics;
   TemporaryFolder folder;
   Plan plan;
 };
 
-TEST_F(Planner, ACandidateThatIsWrongOrWritesNothingNeverWins) {
-  backend.alter_tactics = [](const Region& region, std::vector<Tactic>& tactics) {
+TEST_P(Planner, ACandidateThatIsWrongOrWritesNothingNeverWins) {
+  alter_tactics = [](const Region& region, std::vector<Tactic>& tactics) {
     tactics = {computing("wrong", region, [](auto& right) { return right * 1.2; }),
                computing("nan", region, [](auto&) { return ir::real_constant(DType::f32, NAN); }),
                {"idle", [](Emitter&) {}},
@@ -56,8 +58,8 @@ TEST_F(Planner, ACandidateThatIsWrongOrWritesNothingNeverWins) {
                              HasSubstr("it is broken")));
 }
 
-TEST_F(Planner, AnUntimedPlanTakesTheFirstTacticThatBuilds) {
-  backend.alter_tactics = [](const Region& region, std::vector<Tactic>& tactics) {
+TEST_P(Planner, AnUntimedPlanTakesTheFirstTacticThatBuilds) {
+  alter_tactics = [](const Region& region, std::vector<Tactic>& tactics) {
     tactics = {{"broken", [](Emitter&) { fail("it is broken"); }},
                computing("next", region, std::identity()),
                computing("plain", region, std::identity())};
@@ -66,8 +68,8 @@ TEST_F(Planner, AnUntimedPlanTakesTheFirstTacticThatBuilds) {
   EXPECT_THAT(plan.remarks, testing::Contains(HasSubstr("it is broken")));
 }
 
-TEST_F(Planner, ARoutePinsOneSiteOrAllAlikeOrPrefersAFamily) {
-  backend.alter_tactics = [](const Region& region, std::vector<Tactic>& tactics) {
+TEST_P(Planner, ARoutePinsOneSiteOrAllAlikeOrPrefersAFamily) {
+  alter_tactics = [](const Region& region, std::vector<Tactic>& tactics) {
     tactics.clear();
     for (const char* name : {"a:1", "b:1", "b:2"})
       tactics.push_back(computing(name, region, std::identity()));
@@ -78,6 +80,8 @@ TEST_F(Planner, ARoutePinsOneSiteOrAllAlikeOrPrefersAFamily) {
               ElementsAre("a:1", "b:2", "b:2", "a:1"));
   EXPECT_THAT(tactics_under("-tactic=b -tactic@last=gone", Timing::cached), testing::Each("b:1"));
 }
+
+RUN_ON_CPU_AND_GPU(Planner);
 
 }  // namespace
 }  // namespace dynotune::test

@@ -1,3 +1,5 @@
+#include "model_tuning/worker/engine_builder.h"
+
 #include <algorithm>
 #include <cmath>
 #include <set>
@@ -145,7 +147,7 @@ class EngineCandidate : public Candidate {
 
 class EngineBuilder : public Builder {
  public:
-  explicit EngineBuilder(const WorkerSetup& setup) {
+  EngineBuilder(const WorkerSetup& setup, std::shared_ptr<Backend> backend) {
     const WorkerBrief brief = brief_of(setup);
     // The last few candidates stay loaded too, and with them most packed weights that the next
     // needs.
@@ -153,7 +155,7 @@ class EngineBuilder : public Builder {
                                   .spare_constant_bytes = size_t{4} << 30};
     compiler_ = std::make_shared<Compiler>(
         onnx::Model::load(setup.files.at(brief.model_file), brief.output_tensors),
-        open_device(setup.device), options);
+        std::move(backend), options);
     const DeviceInfo& device = compiler_->backend().device();
     if (!device.can_run)
       fail<InputError>("a search must run its candidates, which {} cannot", setup.device);
@@ -178,8 +180,14 @@ class EngineBuilder : public Builder {
 };
 
 const WorkerKind kModelWorker(kModelKind, [](const WorkerSetup& setup) {
-  return model_service(setup, std::make_unique<EngineBuilder>(setup));
+  return model_service(setup, engine_builder(setup, open_device(setup.device)));
 });
 
 }  // namespace
+
+std::unique_ptr<Builder> engine_builder(const WorkerSetup& setup,
+                                        std::shared_ptr<Backend> backend) {
+  return std::make_unique<EngineBuilder>(setup, std::move(backend));
+}
+
 }  // namespace dynotune::model_tuning
