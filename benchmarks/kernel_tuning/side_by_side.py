@@ -1,7 +1,8 @@
 """Tunes one example with Dynotune and with Kernel Tuner: same configurations, launches and checks.
 
 Every compiler cache starts empty. Dynotune is timed as a whole process; Kernel Tuner from after its
-imports, the arguments and the expected answer, with the device already open.
+imports, the arguments and the expected answer, with the device already open. Each then runs again,
+which shows how far a tuner's timings are from its own.
 """
 
 import argparse
@@ -98,6 +99,25 @@ def run_kernel_tuner(
     return {key_of(result, parameters): result["time"] for result in results}, seconds
 
 
+def hide_launch_latency() -> None:
+    """Keeps Kernel Tuner's stream busy until Python has queued the launch, as Dynotune does.
+
+    Otherwise its start event runs at once, and the span includes the call from Python.
+    """
+    import cupy
+    from kernel_tuner.backends.cupy import CupyFunctions
+
+    source = "for (long long start = clock64(); clock64() - start < 500000;);"
+    wait = cupy.RawKernel(f'extern "C" __global__ void wait() {{ {source} }}', "wait")
+    record = CupyFunctions.start_event
+
+    def start_event(backend: Any) -> None:
+        wait((1,), (1,), (), stream=backend.stream)
+        record(backend)
+
+    CupyFunctions.start_event = start_event
+
+
 def run_dynotune(build: Path, path: Path, parameters: dict[str, Any]) -> tuple[Timings, float]:
     t4 = path.with_name("results.json")
     command = [str(build / "bin/dynotune"), "kernel", str(path), "--results", str(t4)]
@@ -123,14 +143,26 @@ def require_t4_schema(document: dict[str, Any]) -> None:
     jsonschema.validate(document, output_file_schema("results")[1])
 
 
+def describe_ratios(title: str, first: Timings, second: Timings) -> None:
+    ratios = sorted(first[key] / second[key] for key in first)
+    gap = statistics.median(first[key] - second[key] for key in first)
+    print(
+        f"{title}: median {statistics.median(ratios):.4f}, from {ratios[0]:.4f} to "
+        f"{ratios[-1]:.4f}; median difference {gap * 1e3:+.1f} us"
+    )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("example", choices=SUBSPACES)
     parser.add_argument("--build", type=Path, default=Path("build"))
     parser.add_argument("--backend", choices=["cupy", "nvcuda"], default="cupy")
+    parser.add_argument("--size", type=int, help="the GEMM's side, instead of the example's")
     args = parser.parse_args()
 
     problem = json.loads((EXAMPLES / f"{args.example}.t1.json").read_text())
+    if args.size:
+        problem["Dynotune"]["Constants"]["N"] = args.size
     kernel = problem["KernelSpecification"]
     kernel["KernelFile"] = str(EXAMPLES / kernel["KernelFile"])
     parameters = {}
@@ -140,26 +172,31 @@ def main() -> None:
         entry["Values"] = str(values)
 
     with tempfile.TemporaryDirectory() as name:
-        path = Path(name) / "problem.json"
-        path.write_text(json.dumps(problem))
-        use_empty_caches(path.parent)
-        ours, our_seconds = run_dynotune(args.build, path, parameters)
-        use_empty_caches(path.parent)
+        first, second = (Path(tempfile.mkdtemp(dir=name)) / "problem.json" for _ in range(2))
+        for path in (first, second):
+            path.write_text(json.dumps(problem))
+        use_empty_caches(Path(name))
+        ours, our_seconds = run_dynotune(args.build, first, parameters)
+        ours_again, _ = run_dynotune(args.build, second, parameters)
+        use_empty_caches(Path(name))
         theirs, their_seconds = run_kernel_tuner(args.example, problem, parameters, args.backend)
+        theirs_again, _ = run_kernel_tuner(args.example, problem, parameters, args.backend)
 
-    if ours.keys() != theirs.keys():
-        raise SystemExit(f"the configurations differ: {ours.keys() ^ theirs.keys()}")
-    ratios = sorted(ours[key] / theirs[key] for key in ours)
-    print(f"{len(ours)} configurations, {LAUNCHES} timed launches each, {os.cpu_count()} cores")
-    print(f"Kernel Tuner {version('kernel-tuner')}: {their_seconds:.1f} s")
-    print(f"Dynotune: {our_seconds:.1f} s, {their_seconds / our_seconds:.1f}x sooner")
-    print(
-        f"Dynotune's kernel times over Kernel Tuner's: median {statistics.median(ratios):.3f}, "
-        f"from {ratios[0]:.3f} to {ratios[-1]:.3f}"
-    )
-    for tuner, timings in (("Kernel Tuner", theirs), ("Dynotune", ours)):
-        best = min(timings, key=timings.__getitem__)
-        print(f"{tuner}'s best: {timings[best]:.4f} ms, {best}")
+        if ours.keys() != theirs.keys():
+            raise SystemExit(f"the configurations differ: {ours.keys() ^ theirs.keys()}")
+        print(f"{len(ours)} configurations, {LAUNCHES} timed launches each, {os.cpu_count()} cores")
+        print(f"Kernel Tuner {version('kernel-tuner')}: {their_seconds:.1f} s")
+        print(f"Dynotune: {our_seconds:.1f} s, {their_seconds / our_seconds:.1f}x sooner")
+        describe_ratios("Dynotune's kernel times over Kernel Tuner's", ours, theirs)
+        describe_ratios("Dynotune's over its own", ours, ours_again)
+        describe_ratios("Kernel Tuner's over its own", theirs, theirs_again)
+        if kernel["Language"] == "CUDA" and args.backend == "cupy":
+            hide_launch_latency()
+            held, _ = run_kernel_tuner(args.example, problem, parameters, args.backend)
+            describe_ratios("Dynotune's over Kernel Tuner's without its launch latency", ours, held)
+        for tuner, timings in (("Kernel Tuner", theirs), ("Dynotune", ours)):
+            best = min(timings, key=timings.__getitem__)
+            print(f"{tuner}'s best: {timings[best]:.4f} ms, {best}")
 
 
 if __name__ == "__main__":
