@@ -10,6 +10,11 @@
 namespace dynotune {
 namespace {
 
+/// A front always has small gaps that are sure to be filled, and a find that is better on every
+/// objective at once is likelier than their separate models think. Wider beliefs keep looking for
+/// it.
+constexpr double kWideningForFronts = 1.8;
+
 double normal_cdf(double z) { return std::erfc(-z / std::numbers::sqrt2) / 2; }
 
 /// The expected distance by which a value falls below `level`.
@@ -160,9 +165,12 @@ std::vector<double> Acquisition::promise(std::span<const Point> points) {
   }
   if (open_boxes_.empty()) return promises;
 
+  const double widening = objective_models_.size() > 1 && !is_centred_ ? kWideningForFronts : 1;
   std::vector<std::vector<Belief>> beliefs;
   beliefs.reserve(objective_models_.size());
-  for (GaussianProcess& model : objective_models_) beliefs.push_back(model.predict(points));
+  for (GaussianProcess& model : objective_models_) {
+    for (Belief& belief : beliefs.emplace_back(model.predict(points))) belief.deviation *= widening;
+  }
   for (size_t at = 0; at < points.size(); ++at) {
     double gain = 1e-300;
     for (const CostBox& box : open_boxes_) {

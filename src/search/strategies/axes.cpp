@@ -143,12 +143,14 @@ std::vector<Ridge> ridges_of(const Space& space) {
       for (const int sign : {1, -1}) {
         Ridge& ridge =
             ridges.emplace_back(Ridge{{sizes[first], sizes[second]},
-                                      3 * shares[sizes[first].parameter] / (sizes.size() - 1)});
+                                      1.5 * shares[sizes[first].parameter] / (sizes.size() - 1)});
         for (float& position : ridge.factors[0].positions) position /= width;
         for (float& position : ridge.factors[1].positions) position /= width * sign;
       }
     }
   }
+  // Together they count as much as one parameter's whole range.
+  for (Ridge& ridge : ridges) ridge.expected_weight = 1.0 / ridges.size();
   return ridges;
 }
 

@@ -18,7 +18,7 @@ struct ScalePrior {
   double median;
   double spread;
 };
-constexpr std::array<ScalePrior, 3> kScalePriors{{{0.3, 1}, {1, 1}, {0.01, 1.5}}};
+constexpr std::array<ScalePrior, 3> kScalePriors{{{0.6, 1}, {1, 1}, {0.01, 1.5}}};
 /// Here the first trials see only a small part of all the variation.
 constexpr std::array<ScalePrior, 3> kCentredScalePriors{{{20, 2}, {10, 2}, {0.01, 1.5}}};
 
@@ -37,8 +37,9 @@ ArrayXXf correlation_slope(const ArrayXXf& distances) {
 Covariance::Covariance(const Space& space)
     : axes_(axes_of(space)), ridges_(ridges_of(space)), trends_(trends_of(space)) {
   std::vector<ScalePrior> priors;
-  priors.reserve(axes_.size() + ridges_.size() + scale_count);
+  priors.reserve(axes_.size() + 2 * ridges_.size() + scale_count);
   for (const Axis& axis : axes_) priors.push_back({axis.expected_weight, 1});
+  for (const Ridge& ridge : ridges_) priors.push_back({ridge.expected_weight, 1.3});
   for (const Ridge& ridge : ridges_) priors.push_back({ridge.expected_variance, 1.3});
   for (const ScalePrior& each : is_centred(space) ? kCentredScalePriors : kScalePriors) {
     priors.push_back(each);
@@ -57,6 +58,10 @@ float Covariance::scale(Scale which) const { return std::exp(settings.tail(scale
 /// Squared, from `point` to each placed point.
 auto Covariance::gaps(const Point& point, size_t axis) const {
   return (axis_positions_.col(axis) - axes_[axis].position(point)).square().min(1.0F);
+}
+
+auto Covariance::ridge_gaps(const Point& point, size_t ridge) const {
+  return ((ridge_positions_.col(ridge) - ridges_[ridge].position(point)).square() / 2).min(1.0F);
 }
 
 /// From 1 to 0, between `point` and each placed point.
@@ -109,12 +114,14 @@ ArrayXXf Covariance::distances_to(std::span<const Point> points) const {
       if (points[column][axes_[axis].parameter] == base[axes_[axis].parameter]) continue;
       distances.col(column) += weights[axis] * gaps(points[column], axis) - base_terms.col(axis);
     }
+    for (size_t ridge = 0; ridge < ridges_.size(); ++ridge)
+      distances.col(column) += weights[axes_.size() + ridge] * ridge_gaps(points[column], ridge);
   }
   return distances;
 }
 
 Covariance::Block Covariance::of(std::span<const Point> points) const {
-  const ArrayXf variances = settings.segment(axes_.size(), ridges_.size()).exp().cast<float>();
+  const ArrayXf variances = settings.segment(first_variance(), ridges_.size()).exp().cast<float>();
   const float by_trend = scale(trend_variance);
   Block block{
       correlation(distances_to(points)) * scale(amplitude) + kOffsetVariance,
@@ -151,6 +158,8 @@ ArrayXd Covariance::slopes(const ArrayXXf& by_entry) const {
     }
     for (size_t ridge = 0; ridge < ridges_.size(); ++ridge) {
       result[axes_.size() + ridge] +=
+          2 * (by_distance.col(row) * ridge_gaps(point, ridge)).head(row).sum();
+      result[first_variance() + ridge] +=
           by_entry(row, row) + 2 * (by_entry.col(row) * nearness(point, ridge)).head(row).sum();
     }
     for (size_t trend = 0; trend < trends_.size(); ++trend) {

@@ -8,13 +8,14 @@
 namespace dynotune {
 
 /// How alike the standardised values at two points are expected to be: the sum of a part that fades
-/// with their distance along the axes, one for each ridge, one for the trends, and a constant.
+/// with their distance along the axes and the ridges, one for each ridge alone, one for the trends,
+/// and a constant.
 class Covariance {
  public:
   explicit Covariance(const Space& space);
 
-  /// Logarithms: each axis's weight, each ridge's variance, then the amplitude of the fading part,
-  /// the trends' variance and the noise. Their prior is normal.
+  /// Logarithms: each axis's weight, each ridge's weight, each ridge's variance, then the amplitude
+  /// of the fading part, the trends' variance and the noise. Their prior is normal.
   Eigen::ArrayXd settings;
   Eigen::ArrayXd prior;
   Eigen::ArrayXd prior_spread;
@@ -36,8 +37,10 @@ class Covariance {
  private:
   enum Scale { amplitude, trend_variance, noise, scale_count };
 
+  size_t first_variance() const { return axes_.size() + ridges_.size(); }
   float scale(Scale which) const;
   auto gaps(const Point& point, size_t axis) const;
+  auto ridge_gaps(const Point& point, size_t ridge) const;
   auto nearness(const Point& point, size_t ridge) const;
   float trend_size(const Point& point, size_t trend) const;
   Eigen::ArrayXXf distances_to(std::span<const Point> points) const;
