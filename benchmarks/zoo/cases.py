@@ -10,8 +10,17 @@ from pathlib import Path
 from typing import Any
 
 HERE = Path(__file__).resolve().parent
-MODELS = ("resnet50", "efficientnet_b0", "vit_b16", "bert_base", "gpt2")
-ALL_CASES = [f"{model}:{batch}" for model in MODELS for batch in (1, 32)]
+MAIN_MODELS = ("resnet50", "efficientnet_b0", "vit_b16", "bert_base", "gpt2")
+OTHER_MODELS = (
+    "mobilenet_v3",
+    "resnext50",
+    "densenet121",
+    "convnext_tiny",
+    "swin_tiny",
+    "small_llama",
+)
+MODELS = MAIN_MODELS + OTHER_MODELS
+ALL_CASES = [f"{model}:{batch}" for model in MAIN_MODELS for batch in (1, 32)]
 Record = dict[str, Any]
 
 
