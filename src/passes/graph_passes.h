@@ -25,6 +25,9 @@ Replacements fuse_attention(ir::Graph& graph, const Target& target,
 /// Products of one activation with several weights, such as Q, K and V, become one.
 Replacements merge_siblings(ir::Graph& graph, const SitePrecisions& precisions, Choices& choices);
 
+/// Pointwise work on a transposed matmul moves before the transpose.
+Replacements sink_transposes(ir::Graph& graph, Choices& choices);
+
 /// Gives each fp8 product rounded operands, and scales its result back.
 Replacements quantize_products(ir::Graph& graph, const SitePrecisions& precisions,
                                const Calibration& calibration);

@@ -21,6 +21,7 @@ Program lower_to_regions(const ir::Graph& model, const Target& target, Choices& 
   // Attention takes the scales of Q and K first, which would otherwise keep them from merging.
   apply(fuse_attention(graph, target, precisions, choices, remarks));
   apply(merge_siblings(graph, precisions, choices));
+  apply(sink_transposes(graph, choices));
   apply(quantize_products(graph, precisions, calibration));
 
   Stages stages = make_stages(graph, precisions);

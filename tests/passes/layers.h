@@ -131,6 +131,18 @@ inline Layers norm_with_two_readers(std::int64_t rows, std::int64_t width) {
   return net.finish(net.apply(ir::Op::add, product, normed));
 }
 
+/// ConvNeXt's: the products are channels-last, and the scale and the residual are not.
+inline Layers permuted_block() {
+  using enum ir::Op;
+  Layers net;
+  const ir::Value x = net.apply(tanh, net.conv("stem", net.input("x", {2, 3, 9, 14}), 24, 1));
+  const ir::Value pixels = net.graph.transpose(net.conv("depthwise", x, 24, 7, 24), {0, 2, 3, 1});
+  const ir::Value mixed =
+      net.graph.transpose(net.linear("mix", net.norm(pixels), 24), {0, 3, 1, 2});
+  const ir::Value sum = net.apply(add, net.apply(mul, mixed, net.weight({24, 1, 1})), x);
+  return net.finish(net.conv("head", sum, 8, 3));
+}
+
 /// An inverted residual with squeeze-excite, after a stem.
 inline Layers mobile_block() {
   using enum ir::Op;

@@ -76,6 +76,14 @@ TEST(Passes, ConvolutionsTakeTheirActivationsGatesAndResiduals) {
   EXPECT_LT(error_of(program, net), 1e-5);
 }
 
+TEST(Passes, AProductTakesTheWorkBehindItsTranspose) {
+  const Layers net = permuted_block();
+  const Program program = lowered(net, "");
+  EXPECT_EQ(work_of(program).size(), 5);
+  EXPECT_EQ(work_of(lowered(net, "-fuse:transposed=off")).size(), 6);
+  EXPECT_LT(error_of(program, net), 1e-5);
+}
+
 TEST(Passes, SaysWhyAttentionIsNotFused) {
   Layers net;
   net.finish(net.attention(net.input("x", {1, 3, 16}), 2, net.input("mask", {3})));
