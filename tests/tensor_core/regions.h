@@ -95,7 +95,7 @@ struct ConvCase {
   Region region() const {
     const size_t axes = input.size() - 2;
     const ir::Conv conv{Shape(axes, stride), Shape(axes, dilation), Shape(axes, pad),
-                        Shape(axes, pad + extra_pad_after)};
+                        Shape(axes, pad + extra_pad_after), input[1] / filters[1]};
     const std::vector<int> order = channels_last(input.size());
     RegionBuilder builder(DType::f16);
     builder.region.operation = conv;

@@ -113,6 +113,12 @@ struct DirectGemm {
         .buffer;
   }
 
+  std::string bundle_of_block(const DirectTiling& tiling) const {
+    if (product.bundles == 1) return "0";
+    return fmt::format("(int)(blockIdx.x % {} / {})", ceil_div(product.columns, tiling.columns),
+                       product.bundle_columns / tiling.columns);
+  }
+
   void emit(const DirectTiling& tiling, Emitter& emitter) const {
     const int weights = pack_weights(emitter);
     TemplateKernel kernel(Template::direct_gemm, emitter, {&input, &epilogue});
@@ -128,7 +134,7 @@ struct DirectGemm {
                 {"kFetchEarly", tiling.fetch_early},
                 {"kBackward", goes_backward(product, emitter.choices())},
                 {"kPrefetchWeights", rounds(tiling) > 1 && prefetches_weights(emitter.choices())}});
-    input.print(kernel.writer(), "Input", "0");
+    input.print(kernel.writer(), "Input", bundle_of_block(tiling));
     epilogue.print(kernel.writer(), "Epilogue", "0");
     kernel.emit(
         fmt::format("tc::direct_gemm<Config>(Input{{arguments}}, {}, Epilogue{{arguments}})",
@@ -159,6 +165,7 @@ std::vector<DirectTiling> direct_tilings(const DirectGemm& gemm, const GpuInfo& 
   for (const int warp_rows : {8, 16, 32, 64}) {
     for (int width = 32; width <= 128; width += 32) {
       if (width > 32 && ceil_div(columns, width - 32) == ceil_div(columns, width)) continue;
+      if (gemm.product.bundles > 1 && gemm.product.bundle_columns % width != 0) continue;
       for (const auto& [down, deep] : kWarpGrids) {
         DirectTiling tiling{warp_rows, width, down, deep};
         const bool has_idle_warps = (deep - 1) * ceil_div(chunks, deep) >= chunks ||

@@ -1,6 +1,7 @@
 #include "cuda/tensor_core/product.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "ir/transform.h"
 #include "plan/emitter.h"
@@ -52,11 +53,39 @@ std::optional<Product> matmul_product(const Region& region) {
   return product;
 }
 
+/// Takes as few groups together as make whole bands of columns.
+void bundle_groups(Product& product, std::int64_t groups) {
+  constexpr std::int64_t kBand = 32;
+  const std::int64_t all_channels = product.channels;
+  const std::int64_t group_channels = all_channels / groups;
+  const std::int64_t group_columns = product.columns / groups;
+  const std::int64_t together = std::min(kBand / std::gcd(kBand, group_columns), groups);
+  product.bundles = ceil_div(groups, together);
+  product.bundle_columns = together * group_columns;
+  product.channels = together * group_channels;
+
+  const Expr first = RunSpace{.heads = product.bundles}.head() * product.channels;
+  product.input = [=, input = product.input](const Expr& image, const Expr& y, const Expr& x,
+                                             const Expr& channel) {
+    // Lanes share their test where they can, or their loads would not merge.
+    const std::int64_t run = ir::alignment_of(all_channels, 8);
+    return zero_unless(ir::floor_div(first + channel, run) < all_channels / run,
+                       input(image, y, x, first + channel));
+  };
+  product.filter = [=, filter = product.filter](const Expr& column, const Expr& y, const Expr& x,
+                                                const Expr& channel) {
+    const Expr group = ir::floor_mod(ir::floor_div(column, group_columns), together);
+    return zero_unless(ir::equal(ir::floor_div(channel, group_channels), group),
+                       filter(column, y, x, ir::floor_mod(channel, group_channels)));
+  };
+}
+
 std::optional<Product> conv_product(const Region& region) {
   const ir::Conv& conv = *region.as<ir::Conv>();
   const Shape& input = region.operands[0].shape;
   const Shape& filters = region.operands[1].shape;
-  if (conv.groups != 1 || input.size() > 4) return std::nullopt;
+  const bool is_depthwise = conv.groups > 1 && filters[1] <= 2;
+  if (is_depthwise || input.size() > 4) return std::nullopt;
   const auto axis = [&](size_t number) {
     return WindowAxis{.input = input[2 + number],
                       .output = region.kernel.domain[2 + number],
@@ -89,6 +118,7 @@ std::optional<Product> conv_product(const Region& region) {
     const Index pixel = ir::unflatten(row, row_shape);
     return index(pixel[0], pixel[1], pixel[2], column);
   };
+  if (conv.groups > 1) bundle_groups(product, conv.groups);
   return product;
 }
 

@@ -35,6 +35,11 @@ struct Product {
   std::int64_t images = 0;
   std::int64_t channels = 0;
   std::int64_t columns = 0;
+  /// A grouped convolution is so many dense ones side by side. Each bundle is whole groups, with
+  /// zeros in its filters between them. `channels` are one bundle's, and `input` depends on
+  /// RunSpace::head() for which.
+  std::int64_t bundles = 1;
+  std::int64_t bundle_columns = 0;
   WindowAxis y;
   WindowAxis x;
   Reader input;

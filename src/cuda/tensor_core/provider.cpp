@@ -65,6 +65,10 @@ std::vector<Candidate> tensor_core_candidates(const TacticRequest& request) {
   if (request.region.as<ir::Attention>()) return attention_candidates(request.region, request.gpu);
   const std::optional<Product> product = as_product(request.region);
   if (!product) return {};
+  if (product->bundles > 1) {
+    return product->element_bytes() == 2 ? direct_gemm_candidates(*product, request.gpu)
+                                         : std::vector<Candidate>();
+  }
   std::vector<Candidate> all = hopper_gemm_candidates(*product, request);
   if (product->element_bytes() == 2) {
     for (const auto& more : {direct_gemm_candidates, warp_gemm_candidates}) {

@@ -31,7 +31,7 @@ Index WindowOrder::at(const Expr& place, const Product& product) const {
 }
 
 RunCode WindowOrder::input_code(const Product& product) const {
-  const RunSpace space{product.rows(), chunks() * 32};
+  const RunSpace space{.rows = product.rows(), .columns = chunks() * 32, .heads = product.bundles};
   const Index tap = at(space.column(), product);
   const Index pixel =
       ir::unflatten(space.row(), {product.images, product.y.output, product.x.output});
