@@ -104,17 +104,22 @@ void schedule_points(GpuSchedule& schedule, const ir::Kernel& kernel, const Loop
   }
   const Shape sizes = sizes_of(loop.outer_axes, kernel.domain);
   Shape tiles = sizes;
-  const size_t tiled = sizes.size() - 2;
-  if (tuning.tile > 1) tiles[tiled] = ceil_div(sizes[tiled], tuning.tile);
+  // The last axes before the fastest, and each thread's share of them.
+  const Shape shares = tuning.lines > 1  ? Shape{tuning.lines, tuning.tile}
+                       : tuning.tile > 1 ? Shape{tuning.tile}
+                                         : Shape{};
+  const auto tiled = [&](size_t k) { return sizes.size() - 1 - shares.size() + k; };
+  for (size_t k = 0; k < shares.size(); ++k) tiles[tiled(k)] = ceil_div(sizes[tiled(k)], shares[k]);
   schedule.item = ir::variable(kItem, element_count(tiles) / lanes);
   schedule.step = ir::variable(kStep, kernel.steps);
-  for (int within = 0; within < tuning.tile; ++within) {
+  for (int place = 0; place < element_count(shares); ++place) {
+    const ir::Index within = ir::unflatten(place, shares);
     for (int lane = 0; lane < lanes; ++lane) {
       ir::Index at = ir::unflatten(schedule.item * lanes + lane, tiles);
       Expr writes = ir::equal(schedule.member, 0);
-      if (tuning.tile > 1) {
-        at[tiled] = at[tiled] * tuning.tile + within;
-        writes = writes && at[tiled] < sizes[tiled];
+      for (size_t k = 0; k < shares.size(); ++k) {
+        at[tiled(k)] = at[tiled(k)] * shares[k] + within[k];
+        writes = writes && at[tiled(k)] < sizes[tiled(k)];
       }
       ir::Index values = spread(loop.outer_axes, at, kernel.domain.size());
       values.back() = schedule.step;

@@ -5,14 +5,15 @@
 
 namespace dynotune::codegen {
 
-/// How a loop nest is spread over GPU threads. All but `tile` are powers of two.
+/// How a loop nest is spread over GPU threads. All but `tile` and `lines` are powers of two.
 struct GpuTuning {
   int vector = 1;     ///< neighbouring elements per thread
   int tile = 1;       ///< results per thread along the second-fastest axis, to share windows
+  int lines = 1;      ///< the same along the axis before that
   int share = 1;      ///< threads that share a reduction
   int threads = 128;  ///< per block
 
-  /// Such as "v8:p2:s32:t128".
+  /// Such as "v8:p2:s32:t128", or "v2:p7x4:t128" with lines.
   std::string name() const;
   bool operator==(const GpuTuning&) const = default;
 };

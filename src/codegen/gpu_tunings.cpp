@@ -67,6 +67,27 @@ class Candidates {
     }
   }
 
+  /// Windows over an image overlap both ways, so a patch of results shares the most loads. Narrow
+  /// vectors leave it the registers. Returns whether any was offered.
+  bool offer_patches(int vector) {
+    const std::int64_t taps = loop_.reduction_length;
+    if (sizes_.size() < 3 || vector < 2 || taps < 9) return false;
+    const std::int64_t width = sizes_.end()[-2];
+    const std::int64_t height = sizes_.end()[-3];
+    const auto offer_patch = [&](int lanes, int tile, int lines) {
+      constexpr double kMostWaste = 1.2;
+      const std::int64_t covered = round_up(width, tile) * round_up(height, lines);
+      if (lanes <= vector && covered <= kMostWaste * width * height)
+        offer({.vector = lanes, .tile = tile, .lines = lines});
+    };
+    offer_patch(2, 4, 4);
+    if (taps > 9 && offered_.empty()) offer_patch(1, 7, 7);
+    offer_patch(2, 7, 2);
+    offer_patch(2, 4, 2);
+    if (taps == 9) offer_patch(4, 2, 2);
+    return !offered_.empty();
+  }
+
   void offer_windows() {
     const int vector = result_vector();
     const bool is_large = results_ / vector >= 4 * filling_threads_;
@@ -78,11 +99,14 @@ class Candidates {
       }
     };
     const int wide_tile = tiles && sizes_.end()[-2] % 7 == 0 ? 7 : 8;
+    const bool has_patches =
+        tiles && results_ / vector >= filling_threads_ && offer_patches(vector);
     if (results_ / vector >= filling_threads_) offer_tile(vector, is_large ? 4 : 2);
     offer({.vector = vector});
     if (results_ < 256) return;
     if (results_ / vector >= filling_threads_) {
       offer_tile(vector / 2, wide_tile);
+      if (has_patches) return;
       offer_tile(vector, 2);
       offer_tile(vector / 2, 4);
     } else {
@@ -105,6 +129,12 @@ class Candidates {
     };
     const bool has_many_rows = results_ * 32 >= filling_threads_;
     const int in_registers = power_of_two_above(ceil_div(loop_.reduction_length, 32), 1024);
+    // Short rows are quickest with a few vectors for each thread, and no thread idle.
+    const std::int64_t vectors = loop_.reduction_length / vector;
+    int even = static_cast<int>(ir::alignment_of(vectors, 32));
+    while (even > 2 && vectors < 3 * even) even /= 2;
+    if (even > 1 && even < 32 && vectors <= 8 * even && results_ * even >= filling_threads_)
+      offer_share(vector, even);
     offer_share(vector, std::max(in_registers, has_many_rows ? 32 : 256));
     offer_share(vector, 32);
     offer_share(vector / 2, 64);
@@ -136,7 +166,8 @@ class Candidates {
 }  // namespace
 
 std::string GpuTuning::name() const {
-  return fmt::format("v{}{}{}:t{}", vector, tile > 1 ? fmt::format(":p{}", tile) : "",
+  return fmt::format("v{}{}{}{}:t{}", vector, tile > 1 ? fmt::format(":p{}", tile) : "",
+                     lines > 1 ? fmt::format("x{}", lines) : "",
                      share > 1 ? fmt::format(":s{}", share) : "", threads);
 }
 

@@ -208,8 +208,9 @@ const Registration kPlain({.rank = 90, .offer = offer_plain});
 
 void emit_default_loop(const ir::Kernel& kernel, const GpuInfo& gpu, Emitter& emitter) {
   if (element_count(kernel.domain) == 0) return;
-  emit_tuned_loop(kernel, codegen::gpu_tunings(kernel, emitter.buffers(), gpu.multiprocessors)[0],
-                  emitter);
+  const auto tunings = codegen::gpu_tunings(kernel, emitter.buffers(), gpu.multiprocessors);
+  // Patches take long to compile.
+  emit_tuned_loop(kernel, *std::ranges::find(tunings, 1, &codegen::GpuTuning::lines), emitter);
 }
 
 }  // namespace dynotune::cuda

@@ -32,6 +32,7 @@ Layers network(const std::string& kind) {
   Layers net;
   if (kind == "transformer") return transformer_block(37);
   if (kind == "mobile") return mobile_block();
+  if (kind == "permuted") return permuted_block();
   if (kind == "norm") return net.finish(net.norm(net.input("x", {37, 776})));
   if (kind == "odd_norm") return net.finish(net.norm(net.input("x", {1100, 51})));
   if (kind == "norm_stored_twice") return norm_with_two_readers(37, 264);
@@ -43,6 +44,11 @@ Layers network(const std::string& kind) {
         net.apply(ir::Op::tanh, net.graph.slice(net.input("x", {301, 1003}), 1, 3, 1000)));
   }
   if (kind == "matrix_vector") return net.finish(net.linear("fc", net.input("x", {2, 1032}), 37));
+  if (kind == "short_rows") return net.finish(net.norm(net.input("x", {8451, 96})));
+  if (kind == "wide_window") {
+    const ir::Value pixels = net.conv("stem", net.input("x", {5, 1, 13, 14}), 304, 1);
+    return net.finish(net.conv("head", net.conv("depthwise", pixels, 304, 5, 304), 8, 1));
+  }
   const ir::Value image =
       net.apply(ir::Op::abs, net.conv("stem", net.input("x", {2, 1, 61, 67}), 40, 1));
   if (kind == "image_mean") return net.finish(net.mean(image, 2));
@@ -56,9 +62,9 @@ onnx::Binding binding_for(const Layers& net) {
 }
 
 const auto kNetworks =
-    testing::Values("transformer", "mobile", "norm", "odd_norm", "norm_stored_twice",
+    testing::Values("transformer", "mobile", "permuted", "norm", "odd_norm", "norm_stored_twice",
                     "long_softmax", "column_softmax", "misaligned_view", "matrix_vector",
-                    "image_mean", "depthwise", "strided_depthwise");
+                    "image_mean", "depthwise", "strided_depthwise", "short_rows", "wide_window");
 
 class LoopsGpu : public testing::TestWithParam<const char*> {};
 

@@ -23,7 +23,9 @@ constexpr double kReachRatio = 2;
 /// which would add up along a chain of yardsticks.
 constexpr double kSuccessorRatio = 1.1;
 
-double ratio_between(double first, double second) { return std::max(first / second, second / first); }
+double ratio_between(double first, double second) {
+  return std::max(first / second, second / first);
+}
 
 int runs_in(double milliseconds, double latency) {
   return static_cast<int>(
