@@ -105,7 +105,10 @@ def count_provider(folder: Path) -> bool:
     model = folder / "model.onnx"
     passed.append(five_runs("engine file", open_session(model, engine=str(folder / "engine"))))
     passed.append(five_runs("fresh", open_session(model, route=ROUTE)))
-    passed.append(five_runs("two engines", open_session(folder / "split.onnx", route=ROUTE), 2))
+    split = open_session(folder / "split.onnx", route=ROUTE)
+    # The second part learns its shapes in the first run, and packs its weights then.
+    split.run(None, {"x": INPUTS[0]})
+    passed.append(five_runs("two engines", split, 2))
     return all(passed)
 
 

@@ -41,7 +41,7 @@ def bench(case: Case, *subject: str | Path) -> Record:
     }
 
 
-def measure(case: Case, budget: str, max_error: float, fp8: bool) -> Record:
+def tune(case: Case, budget: str, max_error: float) -> Record:
     engine = case.file("engine")
     Path(f"{engine}.study.jsonl").unlink(missing_ok=True)
     start = time.perf_counter()
@@ -49,10 +49,7 @@ def measure(case: Case, budget: str, max_error: float, fp8: bool) -> Record:
     tuning = dynotune("tune", case.onnx, "-o", engine, *case.samples, *limits)
     record = {"budget": budget, "max_error": max_error, "tune_s": time.perf_counter() - start}
     record |= {"trials": tuning["trials"], "route": tuning["best"]["route"]}
-    record |= {"tuned": bench(case, engine), "fp16": bench(case, case.onnx, "--precision", "fp16")}
-    if fp8:
-        record["fp8"] = bench(case, case.onnx, "--precision", "fp8")
-    return record
+    return record | {"tuned": bench(case, engine)}
 
 
 def best_ms(timing: Record) -> float:
@@ -68,24 +65,33 @@ RATIOS: dict[str, Callable[[Record], float]] = {
 }
 
 
+UNTUNED_RATIOS: dict[str, Callable[[Record], float]] = {
+    "Untuned fp16": RATIOS["Untuned fp16"],
+    "Energy": lambda row: row["peer"]["mJ"] / row["fp16"]["mJ"],
+}
+
+
 def print_table(rows: list[Record]) -> None:
     """Milliseconds and errors are the last run's; ratios are pooled."""
+    ours, shown = (
+        ("tuned", RATIOS) if all("tuned" in row for row in rows) else ("fp16", UNTUNED_RATIOS)
+    )
     runs = defaultdict(list)
     for row in rows:
         runs[row["case"]].append(row)
     pooled = {
-        case: [statistics.geometric_mean(map(ratio, own)) for ratio in RATIOS.values()]
+        case: [statistics.geometric_mean(map(ratio, own)) for ratio in shown.values()]
         for case, own in runs.items()
     }
 
     def line(cells: list[str], ratios: list[float]) -> None:
         print("| " + " | ".join(cells + [f"{ratio:.2f}x" for ratio in ratios]) + " |")
 
-    line(["Case", "`torch.compile`, ms", "Tuned, ms", "`rel_l2`", *RATIOS], [])
-    print("|---" * (4 + len(RATIOS)) + "|")
+    line(["Case", "`torch.compile`, ms", "Dynotune, ms", "`rel_l2`", *shown], [])
+    print("|---" * (4 + len(shown)) + "|")
     for case, own in runs.items():
-        times = [f"{best_ms(own[-1][side]):.3f}" for side in ("peer", "tuned")]
-        line([case, *times, f"{own[-1]['tuned']['rel_l2']:.1e}"], pooled[case])
+        times = [f"{best_ms(own[-1][side]):.3f}" for side in ("peer", ours)]
+        line([case, *times, f"{own[-1][ours]['rel_l2']:.1e}"], pooled[case])
     for title, ending in (("Geometric mean", ""), ("Batch 1 alone", ":1")):
         columns = zip(*(pooled[case] for case in runs if case.endswith(ending)), strict=True)
         line([title, "", "", ""], [statistics.geometric_mean(column) for column in columns])
@@ -103,6 +109,7 @@ def main() -> None:
     parser.add_argument("results", type=Path)
     parser.add_argument("cases", nargs="*", help="all ten by default; with --pool, more results")
     parser.add_argument("--pool", action="store_true", help="only print the table")
+    parser.add_argument("--untuned", action="store_true", help="only the plain fp16 build")
     parser.add_argument("--budget", default="30s")
     parser.add_argument("--max-error", type=float, default=3e-3)
     parser.add_argument(
@@ -120,7 +127,10 @@ def main() -> None:
         for case in cases:
             record = {"case": case.name, "peer": peers[case.name]}
             try:
-                record |= measure(case, args.budget, args.max_error, case.name in args.fp8)
+                if not args.untuned:
+                    record |= tune(case, args.budget, args.max_error)
+                for precision in ["fp16"] + ["fp8"] * (case.name in args.fp8):
+                    record[precision] = bench(case, case.onnx, "--precision", precision)
             except subprocess.CalledProcessError as error:
                 print(f"{case.name} FAILED: {error}", flush=True)
                 continue

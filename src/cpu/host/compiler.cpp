@@ -15,7 +15,8 @@ namespace dynotune::cpu {
 namespace {
 
 // Contraction is off because a part that is printed twice must give the same bits both times:
-// softmax subtracts the largest of its own terms.
+// softmax subtracts the largest of its own terms. Unused built-ins and the linker's plugin would
+// only lengthen each of many small compilations.
 constexpr std::array kCompilerFlags{"-std=c++17",
                                     "-O2",
                                     "-ftree-vectorize",
@@ -30,6 +31,8 @@ constexpr std::array kCompilerFlags{"-std=c++17",
                                     "-fPIC",
                                     "-w",
                                     "-pipe",
+                                    "-fno-builtin",
+                                    "-fno-use-linker-plugin",
                                     "-shared",
                                     "-nostdlib",
                                     "-s"};
