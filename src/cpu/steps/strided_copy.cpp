@@ -93,10 +93,19 @@ class CopyCall final : public Call {
         target += rest % shape_[axis] * to_.strides[axis];
         source += rest % shape_[axis] * from_.strides[axis];
       }
-      const std::int64_t count = std::min(last - at, shape_.back() - at % shape_.back());
-      copy_line_(to + target * to_size, from + source * from_size, count, to_.strides.back(),
-                 from_.strides.back());
-      at += count;
+      // Neighbouring lines follow without that arithmetic, which costs more than a short line.
+      const std::int64_t line = shape_.back();
+      const bool has_neighbours = shape_.size() > 1 && at % line == 0;
+      const std::int64_t lines =
+          has_neighbours ? shape_.end()[-2] - at / line % shape_.end()[-2] : 1;
+      for (std::int64_t left = lines, count = line - at % line; left > 0 && at < last; --left) {
+        copy_line_(to + target * to_size, from + source * from_size, std::min(count, last - at),
+                   to_.strides.back(), from_.strides.back());
+        at += count;
+        if (!has_neighbours) break;
+        target += to_.strides.end()[-2];
+        source += from_.strides.end()[-2];
+      }
     }
   }
 
@@ -129,7 +138,7 @@ bool emit_if_copy(const ir::Kernel& kernel, Emitter& emitter) {
   }
   // Generated code is faster at casts and short lines, which counts where a step runs every time.
   constexpr std::int64_t kSmallCopy = 4096;
-  constexpr std::int64_t kLongLine = 128;
+  constexpr std::int64_t kLongLine = 16;
   const bool is_fast = source.type == result.type && shape.back() >= kLongLine &&
                        to->strides.back() == 1 && from->strides.back() == 1;
   if (!result.is_constant() && !is_fast && element_count(shape) > kSmallCopy) return false;
