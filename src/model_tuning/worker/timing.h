@@ -20,7 +20,7 @@ Speed time_on_host(const std::vector<std::shared_ptr<Runner>>& runners, bool tra
                    double seconds);
 
 /// A device's speed drifts by more than the gains that a search looks for. So a candidate is timed
-/// in turns with an earlier one of about its speed, and gets that one's latency times their ratio.
+/// in turns with an earlier one of a like speed, and gets that one's latency times their ratio.
 class Yardsticks {
  public:
   /// Only runners with one `workload` are compared. With a `latency_to_beat` above 0, a clear

@@ -78,6 +78,16 @@ Layout packed_layout(const Json& parameters) {
   return describe(parameters, any).weights_desc();
 }
 
+/// For some thread counts oneDNN wants another layout than the packed one, and would fall back on
+/// its reference code, which is a thousand times slower than one thread.
+int usable_threads(const Json& parameters, int threads) {
+  if (threads == 1 || !parameters.contains("packed")) return threads;
+  const Layout weights = packed_layout(parameters);
+  const ThreadLimit limit(threads);
+  const dnnl::primitive_desc description = describe(parameters, weights);
+  return std::string_view(description.impl_info_str()).starts_with("ref") ? 1 : threads;
+}
+
 class PrimitiveCall final : public Call {
  public:
   PrimitiveCall(const Plan& plan, const Step& step, int threads) : threads_(threads) {
@@ -159,7 +169,8 @@ class Library final : public OneDnn {
   std::unique_ptr<Call> make_call(const Plan& plan, const Step& step,
                                   const Team& team) const override try {
     const bool is_shared = team.threads_for(step.parameters.at("operations")) > 1;
-    return std::make_unique<PrimitiveCall>(plan, step, is_shared ? team.size() : 1);
+    return std::make_unique<PrimitiveCall>(
+        plan, step, usable_threads(step.parameters, is_shared ? team.size() : 1));
   } catch (const dnnl::error& error) {
     fail("oneDNN {}", error.what());
   }
