@@ -47,9 +47,10 @@ class Tuning {
     Study study(study_path_, make_problem(identity), whole_goal(job_),
                 job_.study.empty() ? Study::OnMismatch::set_aside : Study::OnMismatch::refuse);
     search(study);
-    Result result{.study_path = study_path_,
-                  .device = device_name(),
-                  .overflow_sites = note_precision_findings(study)};
+    Result result;
+    result.study_path = study_path_;
+    result.device = device_name();
+    result.overflow_sites = note_precision_findings(study);
 
     const bool has_held_out = std::ranges::any_of(
         cases_, [](const Case& each) { return each.searched < each.samples.size(); });

@@ -50,7 +50,9 @@ Parameter parameter_from_json(const Json& json) {
 }
 
 StoredStudy read_header(const Json& header) {
-  StoredStudy stored{.id = header.at("id")};
+  // g++ 12 destroys parts of `record` twice if an initialiser after it throws.
+  StoredStudy stored;
+  stored.id = header.at("id");
   Problem& problem = stored.record.problem;
   problem.kind = header.at("kind");
   problem.name = header.at("name");

@@ -1,6 +1,9 @@
 // Damaged input is read or refused with an InputError, and nothing else. For a longer run with
 // other seeds: test_kernel_tuning --gtest_filter='KernelFuzz.*' --gtest_shuffle --gtest_repeat=100
 
+#include <fstream>
+#include <sstream>
+
 #include "kernel_tuning/formats/printed.h"
 #include "kernel_tuning/formats/recorded.h"
 #include "kernel_tuning/problem/kernel_source.h"
@@ -8,6 +11,7 @@
 #include "kernel_tuning/problem/search_plan.h"
 #include "kernel_tuning/subjects/baseline.h"
 #include "kernel_tuning/support.h"
+#include "report/report.h"
 
 namespace dynotune::kernel_tuning {
 namespace {
@@ -131,6 +135,30 @@ TEST_F(KernelFuzz, Results) {
         file.commit(false);
         Space(read_recording(folder / "r.json").parameters).default_point();
       });
+}
+
+TEST_F(KernelFuzz, Studies) {
+  const std::string sample = "tests/search/data/format1.study.jsonl";
+  std::vector<Json> lines;
+  std::istringstream whole(read_file(sample) + read_file(sample + ".notes"));
+  for (std::string line; std::getline(whole, line);) lines.push_back(Json::parse(line));
+  const auto one_line_damaged = [&] {
+    const size_t damaged = any_of(std::vector<size_t>{0, 0, 1, 2, 3, 4, 5});
+    std::string text;
+    for (size_t at = 0; at < lines.size(); ++at)
+      text += (at == damaged ? damaged_json(lines[at]) : to_text(lines[at])) + "\n";
+    return text;
+  };
+  const TemporaryFolder folder;
+  fuzz(1500, one_line_damaged, [&](const std::string& text) {
+    const size_t notes = text.rfind('\n', text.size() - 2) + 1;
+    std::ofstream(folder / "s.jsonl") << text.substr(0, notes);
+    std::ofstream(folder / "s.jsonl.notes") << text.substr(notes);
+    const StudyRecord study = read_study(folder / "s.jsonl");
+    recorded_winner(study);
+    html_report(study, folder / "s.jsonl");
+    csv_report(study);
+  });
 }
 
 }  // namespace
