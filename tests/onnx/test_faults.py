@@ -55,6 +55,23 @@ def test_a_tensor_larger_than_memory_is_a_clear_error(tmp_path):
     assert "memory" in result.stderr.splitlines()[-1]
 
 
+def test_a_lack_of_gpu_memory_is_a_clear_error_and_damages_nothing(tmp_path):
+    model = save(tmp_path / "m.onnx", "Expand", np.array([1 << 28]))
+    old, timings = tmp_path / "old.engine", tmp_path / "timings.json"
+    old.write_text("old")
+    flags = ["-o", old, "--device", "cuda", "--timing-cache", timings]
+    result = subprocess.run(
+        [BUILD / "bin/dynotune", "build", model, *flags],
+        env=os.environ | {"LD_LIBRARY_PATH": str(BUILD / "lib/fake_cuda")},
+        capture_output=True,
+        text=True,
+    )
+    assert result.returncode == 1
+    assert "the GPU is out of memory: 1073.7 MB" in result.stderr.splitlines()[-1]
+    assert old.read_text() == "old"
+    assert not timings.exists()
+
+
 def test_shapes_address_names_with_colons(tmp_path):
     model = save(tmp_path / "m.onnx", "Add", np.ones(1, np.float32))
     assert dynotune("run", model, "--shape", "input:0=1").returncode == 0

@@ -58,6 +58,8 @@ CUresult cuDriverGetVersion(int* version) { return fake_answer(version, 13000); 
 CUresult cuGetErrorString(CUresult, const char** text) {
   return fake_answer(text, "illegal access");
 }
+// NVRTC asks a loaded driver for this, to use its cache.
+CUresult cuGetExportTable(const void**, const CUuuid*) { return CUDA_ERROR_NOT_SUPPORTED; }
 CUresult cuDeviceGetCount(int* count) { return fake_answer(count, 1); }
 CUresult cuDeviceGet(CUdevice* device, int) { return fake_answer(device, 0); }
 CUresult cuDeviceGetName(char* name, int, CUdevice) { return fake_copy(name, "Fake", 5); }
@@ -78,6 +80,8 @@ CUresult cuEventRecord(CUevent, CUstream) { return fake_state; }
 CUresult cuEventElapsedTime(float* ms, CUevent, CUevent) { return fake_answer(ms, 0.25F); }
 
 CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) {
+  constexpr size_t kLargestAllocation = size_t{256} << 20;
+  if (bytes > kLargestAllocation) return CUDA_ERROR_OUT_OF_MEMORY;
   return fake_answer(address, std::bit_cast<CUdeviceptr>(std::malloc(bytes)));
 }
 CUresult cuMemFree(CUdeviceptr address) {
