@@ -125,8 +125,10 @@ def test_a_bad_build_gets_one_line_and_leaves_the_output_alone(command, argument
 
 
 def test_a_precision_that_the_device_lacks_is_refused():
+    Path("old.engine").write_text("precious")
     flags = ["--precision", "fp8", "--device", "cpu"]
-    assert "no precision fp8" in refusal("build", "m.onnx", "-o", "m.engine", *flags)
+    assert "no precision fp8" in refusal("build", "m.onnx", "-o", "old.engine", *flags)
+    assert Path("old.engine").read_text() == "precious"
 
 
 @pytest.mark.parametrize("share", [0, 0.002, 0.5, 0.9999])

@@ -55,9 +55,9 @@ def test_searches_exactly_an_expression_and_pick_rebuilds_the_winner(model):
 
 def test_an_impossible_limit_names_the_closest_route_and_keeps_the_old_engine(model, device):
     model.engine.write_text("old")
-    space = ["--space", "-memory:reuse=[on|off]"]
+    space = ["--space", "-build:effort=[0|1]"]
     tune = model.tune(*model.sample(off_by=0.1), *space, device=device)
-    assert "the closest is trial 0 (default)" in run(tune, 3).stderr.splitlines()[-1]
+    assert "-build:effort=" in run(tune, 3).stderr.splitlines()[-1]
     assert model.engine.read_text() == "old"
     # The same trials serve a looser limit.
     assert run_json([*tune, "--max-error", "rel_l2=0.2"])["trials"] == 2

@@ -12,14 +12,14 @@ from onnx import numpy_helper, parser
 BUILD = Path(os.environ.get("DYNOTUNE_BUILD", "build")).resolve()
 
 
-def dynotune(*arguments, limits=()):
+def dynotune(*arguments, limits=(), device="cpu"):
     def apply_limits():
         for kind, size in limits:
             resource.setrlimit(kind, (size, size))
 
     # Python ignores SIGXFSZ, so a write past the limit fails as it would on a full disk.
     return subprocess.run(
-        [BUILD / "bin/dynotune", *arguments, "--device", "cpu"],
+        [BUILD / "bin/dynotune", *arguments, "--device", device],
         capture_output=True,
         text=True,
         preexec_fn=apply_limits,
@@ -55,17 +55,12 @@ def test_a_tensor_larger_than_memory_is_a_clear_error(tmp_path):
     assert "memory" in result.stderr.splitlines()[-1]
 
 
-def test_a_lack_of_gpu_memory_is_a_clear_error_and_damages_nothing(tmp_path):
+def test_a_lack_of_gpu_memory_is_a_clear_error_and_damages_nothing(tmp_path, monkeypatch):
     model = save(tmp_path / "m.onnx", "Expand", np.array([1 << 28]))
     old, timings = tmp_path / "old.engine", tmp_path / "timings.json"
     old.write_text("old")
-    flags = ["-o", old, "--device", "cuda", "--timing-cache", timings]
-    result = subprocess.run(
-        [BUILD / "bin/dynotune", "build", model, *flags],
-        env=os.environ | {"LD_LIBRARY_PATH": str(BUILD / "lib/fake_cuda")},
-        capture_output=True,
-        text=True,
-    )
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(BUILD / "lib/fake_cuda"))
+    result = dynotune("build", model, "-o", old, "--timing-cache", timings, device="cuda")
     assert result.returncode == 1
     assert "the GPU is out of memory: 1073.7 MB" in result.stderr.splitlines()[-1]
     assert old.read_text() == "old"
