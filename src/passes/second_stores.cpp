@@ -21,7 +21,7 @@ bool fills_its_result(const Region& region) {
   const ir::Kernel& kernel = region.kernel;
   const ir::Buffer& result = region.buffers[kernel.buffer];
   return region.as<Loop>() != nullptr && !result.is_constant() && kernel.steps == 1 &&
-         !kernel.second && element_count(kernel.domain) == result.count;
+         element_count(kernel.domain) == result.count;
 }
 
 /// The one load of a region that reads one other buffer, at the address that it writes.

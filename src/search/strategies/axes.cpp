@@ -149,8 +149,6 @@ std::vector<Ridge> ridges_of(const Space& space) {
       }
     }
   }
-  // Together they count as much as one parameter's whole range.
-  for (Ridge& ridge : ridges) ridge.expected_weight = 1.0 / ridges.size();
   return ridges;
 }
 

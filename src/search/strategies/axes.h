@@ -29,10 +29,7 @@ std::vector<Axis> axes_of(const Space& space);
 /// Good kernels often lie where one of these is just right, whatever the two sizes are.
 struct Ridge {
   std::array<Axis, 2> factors;
-  /// Of its own effect.
   double expected_variance = 1;
-  /// As an axis, through which it acts together with the other axes and ridges.
-  double expected_weight = 1;
 
   /// Points that are 1 or more apart have nothing in common.
   float position(const Point& point) const {

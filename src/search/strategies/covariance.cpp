@@ -39,7 +39,9 @@ Covariance::Covariance(const Space& space)
   std::vector<ScalePrior> priors;
   priors.reserve(axes_.size() + 2 * ridges_.size() + scale_count);
   for (const Axis& axis : axes_) priors.push_back({axis.expected_weight, 1});
-  for (const Ridge& ridge : ridges_) priors.push_back({ridge.expected_weight, 1.3});
+  // As axes, the ridges together count as much as one parameter's whole range.
+  for (size_t ridge = 0; ridge < ridges_.size(); ++ridge)
+    priors.push_back({1.0 / ridges_.size(), 1.3});
   for (const Ridge& ridge : ridges_) priors.push_back({ridge.expected_variance, 1.3});
   for (const ScalePrior& each : is_centred(space) ? kCentredScalePriors : kScalePriors) {
     priors.push_back(each);
