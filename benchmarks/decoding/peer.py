@@ -1,14 +1,17 @@
 """Times torch.compile on one token of the same decoders, with the cache written in place.
 
-usage: python peer.py 1b|135m [--cases 1x512 1x8192 8x512] [--wait-for FILE]
+usage: python peer.py 1b|135m [--cases 1x512 1x8192 8x512] [--int4] [--wait-for FILE]
 
 A case is rows by tokens of past. The cache is just long enough, the weights are frozen, and a step
-is one CUDA graph.
+is one CUDA graph. `loop_ms` is the mean of 256 greedy tokens from Python, which replays that graph
+and feeds its argmax back; the cache does not grow meanwhile, which favours the peer.
 """
 
 import argparse
 import json
 import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -16,6 +19,31 @@ from decoders import SIZES, Sizes
 from torch import Tensor, nn
 from torch._inductor import config
 from torch.nn import functional
+
+TOKENS = 256
+BLOCK = 32
+
+
+class Int4Linear(nn.Module):
+    """PyTorch's own kernel for four-bit weights in blocks, which takes only bfloat16."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        codes = torch.randint(256, (outputs, inputs // 2), dtype=torch.uint8)
+        self.codes = nn.Buffer(torch.ops.aten._convert_weight_to_int4pack(codes, 8))
+        self.scales_and_zeros = nn.Buffer(torch.randn(inputs // BLOCK, outputs, 2) / inputs)
+
+    def forward(self, x: Tensor) -> Tensor:
+        y: Tensor = torch.ops.aten._weight_int4pack_mm(x, self.codes, BLOCK, self.scales_and_zeros)
+        return y
+
+
+def with_int4_weights(module: nn.Module) -> nn.Module:
+    if isinstance(module, nn.Linear):
+        return Int4Linear(module.in_features, module.out_features)
+    for name, child in module.named_children():
+        setattr(module, name, with_int4_weights(child))
+    return module
 
 
 class Layer(nn.Module):
@@ -68,18 +96,36 @@ class Step(nn.Module):
         return logits
 
 
+def milliseconds(run: Callable[[], object]) -> float:
+    """The mean of the second of two rounds."""
+    for _ in range(2):
+        torch.cuda.synchronize()
+        start = time.perf_counter()
+        for _ in range(TOKENS):
+            run()
+        torch.cuda.synchronize()
+    return (time.perf_counter() - start) * 1e3 / TOKENS
+
+
+def next_token(graph: torch.cuda.CUDAGraph, ids: Tensor, logits: Tensor) -> None:
+    graph.replay()
+    torch.argmax(logits, -1, out=ids)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sizes", choices=SIZES)
     parser.add_argument("--cases", nargs="+", default=["1x512"])
+    parser.add_argument("--int4", action="store_true")
     parser.add_argument("--wait-for", type=Path, help="compile now, and time once this file exists")
     args = parser.parse_args()
     sizes = SIZES[args.sizes]
     torch.set_grad_enabled(False)
     torch.set_default_device("cuda")
-    torch.set_default_dtype(torch.float16)
+    torch.set_default_dtype(torch.bfloat16 if args.int4 else torch.float16)
     config.freezing = True
-    step = torch.compile(Step(sizes).eval(), dynamic=False)
+    model = with_int4_weights(Step(sizes)) if args.int4 else Step(sizes)
+    step = torch.compile(model.eval(), dynamic=False)
     graphs = {}
     for case in args.cases:
         rows, past = map(int, case.split("x"))
@@ -92,21 +138,17 @@ def main() -> None:
         with torch.cuda.stream(torch.cuda.Stream()):
             step(*inputs)
         torch.cuda.synchronize()
-        graphs[case] = torch.cuda.CUDAGraph(), inputs
-        with torch.cuda.graph(graphs[case][0]):
-            step(*inputs)
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph):
+            graphs[case] = graph, inputs, step(*inputs)
     print("compiled", flush=True)
     while args.wait_for and not args.wait_for.exists():
         time.sleep(0.1)
-    for case, (graph, _) in graphs.items():
-        for count in (50, 200):
-            torch.cuda.synchronize()
-            start = time.perf_counter()
-            for _ in range(count):
-                graph.replay()
-            torch.cuda.synchronize()
-            milliseconds = (time.perf_counter() - start) * 1e3 / count
-        print(json.dumps({"sizes": args.sizes, "case": case, "peer_ms": milliseconds}), flush=True)
+    for case, (graph, inputs, logits) in graphs.items():
+        result = {"sizes": args.sizes, "int4": args.int4, "case": case}
+        result["peer_ms"] = milliseconds(graph.replay)
+        result["loop_ms"] = milliseconds(partial(next_token, graph, inputs[0], logits))
+        print(json.dumps(result), flush=True)
 
 
 if __name__ == "__main__":

@@ -1,9 +1,10 @@
 """Times one engine for a range of shapes beside exact plans, in fp16, on this machine's GPU.
 
-usage: python run.py FOLDER [--exact N]
+usage: python run.py FOLDER [--timed N] [--only untimed|timed|measure]
 
-FOLDER is one that workloads.py wrote, and is named after its case. The first N requests also get
-exact plans, each as a new shape would: with the likeliest tactics, untimed.
+FOLDER is one that workloads.py wrote, and is named after its case. Every request gets an exact
+plan as a new shape would, with the likeliest tactics. The first N also get one from a default
+build, which times its tactics, as the range's build does.
 """
 
 import argparse
@@ -21,6 +22,7 @@ from workloads import WORKLOADS
 ROOT = Path(__file__).resolve().parents[2]
 PROGRAM = ROOT / "bin/dynotune" if (ROOT / "bin").exists() else ROOT / "build/bin/dynotune"
 BUILDERS = 6
+UNTIMED = "--route=-build:effort=0"
 
 
 def dynotune(*arguments: str | Path, cold: bool = False) -> dict[str, Any]:
@@ -39,29 +41,44 @@ def working_bytes(engine: Path) -> int:
     return int(max(plan["arena_bytes"] for plan in dynotune("inspect", engine)["plans"]))
 
 
-def exact_milliseconds(folder: Path, requests: list[Path], timed: bool) -> list[float]:
-    """Compiles side by side, and then times one engine after another."""
-    shares = [share for k in range(BUILDERS) if (share := requests[k::BUILDERS])]
-    engines = [folder / f"exact{k}.engine" for k in range(len(shares))]
-    flags = ["--precision", "fp16", "--no-check", *([] if timed else ["--route=-build:effort=0"])]
+def shares(folder: Path, kind: str, requests: list[Path]) -> dict[Path, list[Path]]:
+    """The requests of each engine of exact plans. Several engines compile side by side."""
+    count = min(BUILDERS, len(requests))
+    return {folder / f"{kind}{k}.engine": requests[k::count] for k in range(count)}
 
-    def build(engine: Path, share: list[Path]) -> None:
-        dynotune("build", folder / "model.onnx", "-o", engine, *flags, *inputs(share))
+
+def build(folder: Path, engine: Path, *flags: str | Path, cold: bool = False) -> dict[str, Any]:
+    model = folder / "model.onnx"
+    return dynotune("build", model, "-o", engine, "--precision", "fp16", *flags, cold=cold)
+
+
+def build_exact(folder: Path, engines: dict[Path, list[Path]], *flags: str) -> None:
+    def one(engine: Path) -> None:
+        build(folder, engine, "--no-check", *flags, *inputs(engines[engine]))
 
     with ThreadPoolExecutor(BUILDERS) as pool:
-        list(pool.map(build, engines, shares))
+        list(pool.map(one, engines))
+
+
+def against_exact(ours: list[float], engines: dict[Path, list[Path]]) -> dict[str, float]:
     times: dict[Path, float] = {}
-    for engine, share in zip(engines, shares, strict=True):
+    for engine, share in engines.items():
         report = dynotune("bench", engine, *inputs(share))
         own = report["requests"]["milliseconds"] if len(share) > 1 else [report["latency_ms"]]
         times.update(zip(share, own, strict=True))
-    return [times[request] for request in requests]
+    exact = np.array([times[request] for request in sorted(times)])
+    ranged = np.array(ours[: len(exact)])
+    return {
+        "requests": len(exact),
+        "ratio": ranged.sum() / exact.sum(),
+        "worst": (ranged / exact).max(),
+    }
 
 
 def worst_error(folder: Path, engine: Path, requests: list[Path]) -> float:
     """Against exact plans in fp32."""
     reference = folder / "reference"
-    flags: list[str | Path] = ["--route=-build:effort=0", "--outputs", reference]
+    flags: list[str | Path] = [UNTIMED, "--outputs", reference]
     dynotune("run", folder / "model.onnx", *inputs(requests), *flags)
     pairs = [
         word
@@ -74,37 +91,36 @@ def worst_error(folder: Path, engine: Path, requests: list[Path]) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--exact", type=int, default=300)
-    parser.add_argument("--timed", action="store_true", help="time the exact plans' tactics too")
-    parser.add_argument("--untimed", action="store_true", help="nor time the range's")
+    parser.add_argument("--timed", type=int, default=300)
+    parser.add_argument("--only", choices=["untimed", "timed", "measure"], help="one part")
     args = parser.parse_args()
     folder = args.folder
     axes = WORKLOADS[folder.name].axes.values()
     requests = sorted((folder / "requests").glob("*.npz"))
-    build = ["build", folder / "model.onnx", "--precision", "fp16"]
-    build += ["--route=-build:effort=0"] if args.untimed else []
-
     engine, largest = folder / "range.engine", folder / "largest.engine"
-    ranges = [f"--dim={name}={low}..{high}" for name, low, high in axes]
-    built = dynotune(*build, "-o", engine, "--strict-shapes", *ranges, cold=True)
-    mix = dynotune("bench", engine, "--inputs", folder / "requests", cold=True)["requests"]
-    dynotune(*build, "-o", largest, *[f"--dim={name}={high}" for name, _, high in axes])
-    exact = np.array(exact_milliseconds(folder, requests[: args.exact], args.timed))
-    ours = np.array(mix.pop("milliseconds"))
-    np.savez(folder / "times.npz", range=ours, exact=exact)
-    result = {
-        "case": folder.name,
-        "device": built["device"],
-        "plans": built["plans"],
-        "build_s": built["seconds"],
-        "file_ratio": engine.stat().st_size / largest.stat().st_size,
-        "memory_ratio": working_bytes(engine) / working_bytes(largest),
-        "exact_requests": len(exact),
-        "time_over_exact": ours[: len(exact)].sum() / exact.sum(),
-        "worst_over_exact": (ours[: len(exact)] / exact).max(),
-        "rel_l2": worst_error(folder, engine, requests[:3]),
-    }
-    print(json.dumps(result | mix), flush=True)
+    untimed = shares(folder, "untimed", requests)
+    timed = shares(folder, "timed", requests[: args.timed])
+
+    if args.only in (None, "untimed"):
+        build_exact(folder, untimed, UNTIMED)
+    if args.only in (None, "timed"):
+        ranges = [f"--dim={name}={low}..{high}" for name, low, high in axes]
+        built = build(folder, engine, "--strict-shapes", *ranges, cold=True)
+        print(json.dumps({key: built[key] for key in ("device", "plans", "seconds")}), flush=True)
+        build(folder, largest, *[f"--dim={name}={high}" for name, _, high in axes])
+        build_exact(folder, timed)
+    if args.only in (None, "measure"):
+        mix = dynotune("bench", engine, "--inputs", folder / "requests", cold=True)["requests"]
+        ours = mix.pop("milliseconds")
+        result = {
+            "case": folder.name,
+            "file_ratio": engine.stat().st_size / largest.stat().st_size,
+            "memory_ratio": working_bytes(engine) / working_bytes(largest),
+            "over_untimed": against_exact(ours, untimed),
+            "over_timed": against_exact(ours, timed),
+            "rel_l2": worst_error(folder, engine, requests[:3]),
+        }
+        print(json.dumps(result | mix), flush=True)
 
 
 if __name__ == "__main__":
