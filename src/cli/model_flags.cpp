@@ -79,7 +79,7 @@ void ModelFlags::declare_building(Options& options) {
   declare_samples(options, sources);
   options.add("--device", device, "cpu, cuda or cuda:N; the GPU if there is one");
   options.add("--precision", precision, "Instead of the model's own types")
-      .one_of({"fp32", "tf32", "fp16", "bf16", "fp8"});
+      .one_of({"fp32", "tf32", "fp16", "bf16", "fp8", "int8", "int8_weights", "int4"});
   options.add("--route", route, "Knob settings, such as '-schedule:pdl=off'; see `dynotune knobs`");
   options.add("--output-tensor", output_tensors, "Cut the model after these tensors")
       .shown_as("NAME");

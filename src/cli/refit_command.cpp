@@ -19,7 +19,7 @@ class RefitCommand : public Command {
     options
         .add(
             "--inputs", [this](const std::string& path) { sources_.files.push_back({path}); },
-            "Sample inputs, to redo fp8's calibration")
+            "Sample inputs, to redo the calibration")
         .repeatable()
         .shown_as("FILE");
     options.add_json(json_);

@@ -1,5 +1,6 @@
 #include "codegen/approximations.h"
 
+#include "ir/codes.h"
 #include "ir/transform.h"
 
 namespace dynotune::codegen {
@@ -36,12 +37,15 @@ Approximations choose_approximations(const std::vector<ir::Expr>& expressions, D
       {ir::Op::exp, &kExp}, {ir::Op::div, &kDiv},   {ir::Op::sqrt, &kSqrt},
       {ir::Op::erf, &kErf}, {ir::Op::tanh, &kTanh}, {ir::Op::sigmoid, &kSigmoid}};
   const bool narrow = is_float(stored) && size_of(stored) <= 2;
+  const bool is_code = !expressions.empty() && ir::real_behind(expressions.back());
   Approximations chosen;
   ir::visit(expressions, [&](const ir::Expr& part) {
     const auto knob = kKnobs.find(part->op);
     if (knob == kKnobs.end() || part->type != DType::f32 || chosen.contains(part->op)) return;
     const std::string level = choices.get(*knob->second);
-    chosen[part->op] = level != "auto" ? level : narrow ? "fast" : "exact";
+    // QuantizeLinear's quotient decides its ties.
+    const bool is_coarse = narrow || (is_code && part->op != ir::Op::div);
+    chosen[part->op] = level != "auto" ? level : is_coarse ? "fast" : "exact";
   });
   std::erase_if(chosen, [](const auto& entry) { return entry.second == "exact"; });
   return chosen;

@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "codegen/source_writer.h"
 #include "codegen/spelling.h"
+#include "ir/codes.h"
 #include "ir/guarded_load.h"
 #include "ir/index.h"
 #include "ir/transform.h"
@@ -31,12 +32,7 @@ std::string extract_lane(DType type, const std::string& vector, int width, int l
   const int size = static_cast<int>(size_of(type));
   const std::string word =
       width * size <= 4 ? vector : fmt::format("{}.{}", vector, "xyzw"[lane * size / 4]);
-  if (type == DType::f32) return fmt::format("__uint_as_float({})", word);
-  if (type == DType::f16 || type == DType::bf16) {
-    return fmt::format("{}_{}({})", lane % 2 == 0 ? "low" : "high", narrow_suffix(type), word);
-  }
-  return spell_from_storage(
-      type, fmt::format("({})({} >> {})", storage_type(type), word, lane * size % 4 * 8));
+  return spell_lane(type, word, lane);
 }
 
 std::string pack_word(DType type, std::span<const std::string> lanes) {
@@ -54,13 +50,8 @@ std::string pack_word(DType type, std::span<const std::string> lanes) {
   return fmt::format("{}", fmt::join(pieces, " | "));
 }
 
-std::string pack_vector(DType type, std::span<const std::string> lanes) {
-  const size_t per_word = 4 / size_of(type);
-  if (lanes.size() <= per_word) return pack_word(type, lanes);
-  std::vector<std::string> words;
-  for (size_t lane = 0; lane < lanes.size(); lane += per_word) {
-    words.push_back(pack_word(type, lanes.subspan(lane, per_word)));
-  }
+std::string pack_vector(const std::vector<std::string>& words) {
+  if (words.size() == 1) return words[0];
   return fmt::format("uint{}{{{}}}", words.size(), fmt::join(words, ", "));
 }
 
@@ -151,6 +142,22 @@ int SourceWriter::store_width(int buffer, std::span<const Store> stores) const {
   return static_cast<int>(width);
 }
 
+std::vector<std::string> SourceWriter::words(DType type, std::span<const Expr> lanes) {
+  const size_t per_word = std::min(4 / size_of(type), lanes.size());
+  std::vector<std::string> packed;
+  for (; !lanes.empty(); lanes = lanes.subspan(per_word)) {
+    const std::span<const Expr> own = lanes.first(per_word);
+    const bool encodes = per_word == 4 && std::ranges::all_of(own, [](const Expr& lane) {
+                           return ir::real_behind(lane).has_value();
+                         });
+    std::vector<std::string> names;
+    for (const Expr& lane : own) names.push_back(value(encodes ? *ir::real_behind(lane) : lane));
+    packed.push_back(encodes ? fmt::format("pack_{}({})", name_of(type), fmt::join(names, ", "))
+                             : pack_word(type, names));
+  }
+  return packed;
+}
+
 void SourceWriter::store(int buffer, const std::vector<Store>& stores) {
   const DType type = buffers_[buffer].type;
   std::vector<std::string> values;
@@ -163,10 +170,12 @@ void SourceWriter::store(int buffer, const std::vector<Store>& stores) {
                                  ? ""
                                  : fmt::format("if ({}) ", value(store.condition));
     const std::string target = place(buffer, store.address, true);
+    std::vector<Expr> lanes;
+    for (const Store& each : std::span(stores).subspan(first, width)) lanes.push_back(each.value);
     line(width == 1
              ? fmt::format("{}*({}) = {};", test, target, spell_to_storage(type, values[first]))
              : fmt::format("{}*({}*)({}) = {};", test, vector_type(width * size_of(type)), target,
-                           pack_vector(type, std::span(values).subspan(first, width))));
+                           pack_vector(words(type, lanes))));
     first += width;
   }
 }

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "codegen/spelling.h"
+#include "ir/codes.h"
 #include "ir/transform.h"
 
 namespace dynotune::codegen {
@@ -71,6 +72,8 @@ std::string SourceWriter::print(const Expr& expr) {
         "int", fmt::format("{}[{}]", pointer(static_cast<int>(expr->integer)), ir::slot_of(expr)));
   }
   if (expr->op == Op::reduce) return print_reduction(expr);
+  if (const auto real = ir::real_behind(expr))
+    return declare(value_type(expr), fmt::format("to_{}({})", name_of(expr->type), value(*real)));
   std::vector<std::string> operands;
   for (const Expr& operand : expr->operands) operands.push_back(value(operand));
   if (expr->op != Op::across_threads) {

@@ -45,6 +45,8 @@ class SourceWriter {
   /// Prints the expected loads that `wanted` picks and whose variables are bound, ahead of their
   /// use.
   void load_early(const std::function<bool(const ir::Expr& load)>& wanted);
+  /// In CUDA: the 32-bit words that hold `lanes` as `type`.
+  std::vector<std::string> words(DType type, std::span<const ir::Expr> lanes);
   /// Prints every value, then the stores, merged where they are adjacent and aligned.
   void store(int buffer, const std::vector<Store>& stores);
 

@@ -65,7 +65,9 @@ class CpuBackend final : public Backend {
  public:
   const DeviceInfo& device() const override { return device_; }
   Target target(const Route& /*route*/) const override {
-    return {.precisions = {Precision::fp32, Precision::fp16, Precision::bf16},
+    return {.precisions = {Precision::fp32, Precision::fp16, Precision::bf16, Precision::int8,
+                           Precision::int8_weights, Precision::int4},
+            .beside_quantized = Precision::fp32,
             .fuses_cached_attention = has_host_compiler()};
   }
   std::string library_version(const std::string& step_kind) override {

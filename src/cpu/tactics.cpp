@@ -43,7 +43,8 @@ Tactic plain_loops(const Region& region, bool last_resort) {
 
 bool suits_depthwise(const Region& region, const ProductSize& size) {
   constexpr std::int64_t kMostUnrolled = 81;
-  return region.as<ir::Conv>() != nullptr && size.columns <= 2 && size.depth <= kMostUnrolled;
+  const std::int64_t depth = element_count(region.operands[1].shape) / region.operands[1].shape[0];
+  return region.as<ir::Conv>() != nullptr && size.columns <= 2 && depth <= kMostUnrolled;
 }
 
 void add_generated(const Region& region, const ProductSize& size, Choices& choices,
@@ -86,7 +87,8 @@ std::vector<Tactic> offer_tactics(const Region& region, Choices& choices) {
   std::vector<Tactic> tactics;
   if (has_host_compiler()) add_generated(region, size, choices, tactics);
   const bool must_decode = region.operands[1].stays_encoded && has_host_compiler();
-  if (region.kernel.domain.size() <= 5 && !must_decode && choices.on(kOneDnn) && has_onednn()) {
+  if (region.kernel.domain.size() <= 5 && !must_decode && region.precision != Precision::int8 &&
+      choices.on(kOneDnn) && has_onednn()) {
     tactics.push_back({.name = "onednn",
                        .emit = [&region](Emitter& emitter) { emit_onednn(region, emitter); },
                        .library_version = onednn().version()});

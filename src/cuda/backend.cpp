@@ -109,6 +109,8 @@ class CudaBackend : public Backend {
   Target target(const Route& route) const override {
     std::vector precisions{Precision::fp32, Precision::tf32, Precision::fp16, Precision::bf16};
     if (planned_for(Choices(route)).has_fp8()) precisions.push_back(Precision::fp8);
+    precisions.insert(precisions.end(),
+                      {Precision::int8, Precision::int8_weights, Precision::int4});
     return {.precisions = precisions,
             .fuses_attention =
                 [](Precision precision, std::int64_t depth, std::int64_t width) {

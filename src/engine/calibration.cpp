@@ -5,28 +5,32 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "engine/activation_record.h"
 #include "engine/devices.h"
 #include "engine/explicit_state.h"
 #include "engine/session.h"
 #include "onnx/samples.h"
+#include "passes/precision.h"
 
 namespace dynotune {
 namespace {
 
 class ProbedModel : public onnx::Model {
  public:
-  explicit ProbedModel(std::shared_ptr<const onnx::Model> model) : model_(std::move(model)) {}
+  ProbedModel(std::shared_ptr<const onnx::Model> model, bool details)
+      : model_(std::move(model)), details_(details) {}
 
   const std::vector<onnx::TensorSpec>& inputs() const override { return model_->inputs(); }
   const std::vector<onnx::TensorSpec>& outputs() const override { return model_->outputs(); }
   std::string structure() const override { return model_->structure(); }
   const std::vector<Tensor>& weights() const override { return model_->weights(); }
   ir::Graph lower(const onnx::Binding& binding) const override {
-    return with_calibration_outputs(model_->lower(binding));
+    return with_calibration_outputs(model_->lower(binding), details_);
   }
 
  private:
   std::shared_ptr<const onnx::Model> model_;
+  bool details_;
 };
 
 /// Nothing if a range is not finite.
@@ -35,24 +39,27 @@ std::optional<Calibration> measure_ranges(const std::shared_ptr<Compiler>& probe
   const onnx::Binding first = onnx::binding_of(*probe->model(), samples.at(0).inputs);
   Session session(std::make_shared<Runtime>(
       probe, probe->image_of(route, {probe->compile(first, route, Timing::cached)})));
-  Calibration calibration;
+  std::map<std::string, ActivationRecord> records;
   for (const Sample& sample : samples) {
-    for (const auto& [site, largest] : session.run(sample.inputs)) {
-      if (!std::isfinite(largest.real(0))) return std::nullopt;
-      calibration[site] = std::max(calibration[site], largest.real(0));
+    for (const auto& [name, tensor] : session.run(sample.inputs)) {
+      if (!records[name.substr(name.find(' ') + 1)].add(static_cast<Observed>(name[0]), tensor))
+        return std::nullopt;
     }
   }
+  Calibration calibration;
+  for (const auto& [site, record] : records) calibration[site] = record.statistics();
   return calibration;
 }
 
 bool looks_invented(const Calibration& calibration) {
-  return !calibration.empty() &&
-         std::ranges::all_of(calibration, [](const auto& range) { return range.second == 1; });
+  return !calibration.empty() && std::ranges::all_of(calibration, [](const auto& range) {
+    return range.second.largest == 1;
+  });
 }
 
 }  // namespace
 
-Calibration calibrate(const Compiler& compiler, const std::vector<Sample>& samples) {
+Calibration calibrate(const Compiler& compiler, const std::vector<Sample>& samples, bool details) {
   if (const onnx::StateLayout* state = compiler.model()->state()) {
     // Each sequence's first and last steps: every other would need a plan for its own length.
     std::vector<Sample> plain;
@@ -60,48 +67,62 @@ Calibration calibrate(const Compiler& compiler, const std::vector<Sample>& sampl
       if (!is_inner_step(samples, k))
         plain.push_back({with_explicit_state(compiler, samples[k].inputs)});
     }
-    return calibrate(Compiler(state->stateless, compiler.shared_backend()), plain);
+    return calibrate(Compiler(state->stateless, compiler.shared_backend()), plain, details);
   }
   const bool can_run = compiler.backend().device().can_run;
   const auto probe =
-      std::make_shared<Compiler>(std::make_shared<ProbedModel>(compiler.model()),
+      std::make_shared<Compiler>(std::make_shared<ProbedModel>(compiler.model(), details),
                                  can_run ? compiler.shared_backend() : open_device("cpu"));
-  // fp16 first: its kernels are the ones that an fp8 engine's other sites need anyway.
+  // fp16 first: its kernels are the ones that a quantised engine's other sites need anyway.
+  const bool is_gpu = probe->backend().device().kind != "cpu";
   auto calibration =
-      can_run ? measure_ranges(probe, Route::parse("-precision=fp16"), samples) : std::nullopt;
+      is_gpu ? measure_ranges(probe, Route::parse("-precision=fp16"), samples) : std::nullopt;
   if (!calibration) calibration = measure_ranges(probe, Route::parse("-precision=fp32"), samples);
   if (calibration) {
     // Measured ranges can be 1, as an image's is. The next double gives the same scale.
-    if (looks_invented(*calibration)) calibration->begin()->second = std::nextafter(1.0, 2.0);
+    if (looks_invented(*calibration))
+      calibration->begin()->second.largest = std::nextafter(1.0, 2.0);
     return *calibration;
   }
   fail<InputError>(
-      "fp8 cannot be calibrated: on these samples the model's activations are not finite");
+      "the model cannot be calibrated: on these samples its activations are not finite");
 }
 
-bool uses_fp8(const Route& route) {
-  return std::ranges::any_of(route.settings(), [](const auto& setting) {
-    return setting.first.knob == "precision" && setting.second == "fp8";
-  });
+bool needs_real_samples(const Route& route) {
+  return passes::asks_for(route, Precision::int8) || passes::asks_for(route, Precision::int4);
+}
+
+bool needs_calibration(const Route& route) {
+  return needs_real_samples(route) || passes::asks_for(route, Precision::fp8);
+}
+
+bool is_detailed(const Calibration& calibration) {
+  return !calibration.empty() && calibration.begin()->second.is_detailed();
 }
 
 void calibrate_for(const Route& route, Compiler& compiler, const std::vector<Sample>& samples) {
-  const std::vector<Precision> precisions = compiler.backend().target(route).precisions;
-  if (!uses_fp8(route) || !compiler.calibration().empty() ||
-      std::ranges::count(precisions, Precision::fp8) == 0)
-    return;
   std::vector<Sample> real = samples;
   std::erase_if(real, [](const Sample& sample) { return sample.is_generated; });
+  if (needs_real_samples(route)) {
+    // With none, the first layer that needs scales says so. A quantised model has no such layer.
+    if (!real.empty() && !is_detailed(compiler.calibration()))
+      compiler.set_calibration(calibrate(compiler, real, true));
+    return;
+  }
+  const std::vector<Precision> precisions = compiler.backend().target(route).precisions;
+  if (!needs_calibration(route) || !compiler.calibration().empty() ||
+      std::ranges::count(precisions, Precision::fp8) == 0)
+    return;
   if (real.empty())
     log_warning(
         "fp8 is calibrated on random inputs; give real ones for scales that suit your data.");
-  compiler.set_calibration(calibrate(compiler, real.empty() ? samples : real));
+  compiler.set_calibration(calibrate(compiler, real.empty() ? samples : real, false));
 }
 
 void drop_invented_scales(EngineImage& image, const std::string& name) {
   if (!looks_invented(image.calibration)) return;
   image.calibration.clear();
-  if (!uses_fp8(image.route)) return;
+  if (!passes::asks_for(image.route, Precision::fp8)) return;
   log_warning(
       "The fp8 scales of the engine '{}' were never measured, so it runs in fp16. For fp8, build "
       "it again with sample inputs.",

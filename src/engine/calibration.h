@@ -5,12 +5,15 @@
 
 namespace dynotune {
 
-/// Runs the model on `samples` to find the range of each site that could be fp8. For a device
-/// that only compiles, it runs on the CPU.
-Calibration calibrate(const Compiler& compiler, const std::vector<Sample>& samples);
+/// Runs the model on `samples` to see the activation of each site that could be fp8 or, with
+/// `details`, an integer type. For a device that only compiles, it runs on the CPU.
+Calibration calibrate(const Compiler& compiler, const std::vector<Sample>& samples, bool details);
 
-bool uses_fp8(const Route& route);
-/// Calibrates `compiler`, if `route` needs that and it has no calibration yet.
+bool needs_real_samples(const Route& route);
+bool needs_calibration(const Route& route);
+bool is_detailed(const Calibration& calibration);
+/// Calibrates `compiler`, if `route` needs more than it has. Only fp8 makes do with made-up
+/// samples.
 void calibrate_for(const Route& route, Compiler& compiler, const std::vector<Sample>& samples);
 
 /// Release 0.1.0 stored ranges of 1 for a device that only compiles. Such an engine has no samples

@@ -17,12 +17,14 @@ namespace {
 
 /// Several times the rel_l2 that rounding alone gives a deep network.
 double usual_bound(const Route& route) {
-  double bound = 0.01;
-  for (const auto& [key, value] : route.settings()) {
-    if (key.knob == "precision" && value == "bf16") bound = std::max(bound, 0.08);
-    if (key.knob == "precision" && value == "fp8") bound = std::max(bound, 0.2);
+  for (const auto& [precision, bound] : {std::pair(Precision::int4, 0.5),
+                                         {Precision::int8, 0.2},
+                                         {Precision::fp8, 0.2},
+                                         {Precision::int8_weights, 0.08},
+                                         {Precision::bf16, 0.08}}) {
+    if (passes::asks_for(route, precision)) return bound;
   }
-  return bound;
+  return 0.01;
 }
 
 Route without_precisions(const Route& route) {

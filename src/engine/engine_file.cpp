@@ -185,7 +185,7 @@ EngineImage image_from(const Json& index, const std::vector<SharedBytes>& blobs)
   image.model = onnx::with_stored_state(
       onnx::Model::assemble(blobs.at(index.at("structure")).view, std::move(weights)),
       index.value("state", Json()));
-  image.calibration = index.at("calibration");
+  index.at("calibration").get_to(image.calibration);
   if (index.contains("other_devices")) {
     for (const Json& entry : index["other_devices"])
       image.other_devices.push_back(device_plans_from(entry, blobs));

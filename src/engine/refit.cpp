@@ -89,9 +89,11 @@ void renew_calibration(EngineImage& image, const std::vector<Sample>& samples,
                        const std::shared_ptr<Backend>& backend) {
   if (image.calibration.empty()) return;
   if (!samples.empty()) {
-    image.calibration = calibrate(Compiler(image.model, backend), samples);
-  } else if (std::ranges::any_of(image.devices(), uses_fp8, &DevicePlans::route)) {
-    log_warning("The fp8 scales were measured with the old weights; give samples to redo that.");
+    image.calibration =
+        calibrate(Compiler(image.model, backend), samples, is_detailed(image.calibration));
+  } else if (std::ranges::any_of(image.devices(), needs_calibration, &DevicePlans::route)) {
+    log_warning(
+        "The calibrated scales were measured with the old weights; give samples to redo that.");
   }
 }
 

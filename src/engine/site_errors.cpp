@@ -65,11 +65,10 @@ bool change(Route& route, const KnobKey& key, const std::string& value) {
   return true;
 }
 
-/// One step: fp8 to fp16, and the others to fp32. False if it is as wide as can be.
+/// One step: eight bits to fp16, and the others to fp32. False if it is as wide as can be.
 bool widen_product(const SiteError& site, Route& route) {
   if (site.precision.value_or(Precision::fp32) == Precision::fp32) return false;
-  return change(route, {"precision", site.site},
-                site.precision == Precision::fp8 ? "fp16" : "fp32");
+  return change(route, {"precision", site.site}, is_quantized(*site.precision) ? "fp16" : "fp32");
 }
 
 bool widen_store(const SiteError& site, Route& route) {
@@ -79,7 +78,8 @@ bool widen_store(const SiteError& site, Route& route) {
 
 bool widen_site(const SiteError& site, Route& route) {
   const bool changed = widen_product(site, route);
-  return (site.precision != Precision::fp8 && widen_store(site, route)) || changed;
+  return (!is_quantized(site.precision.value_or(Precision::fp32)) && widen_store(site, route)) ||
+         changed;
 }
 
 /// The reference's ranges show every overflow at once, though the first hides the others.

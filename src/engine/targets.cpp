@@ -28,11 +28,7 @@ std::optional<cuda::GpuInfo> gpu_named(const std::string& target) {
 }
 
 Route route_for_target(const Route& route, const std::string& target, const Backend& backend) {
-  std::vector<Precision> offered = backend.target({}).precisions;
-  // Without wgmma only a library multiplies in fp8, and it needs the card to choose a kernel.
-  if (const auto gpu = gpu_named(target); gpu && !gpu->has_wgmma())
-    std::erase(offered, Precision::fp8);
-  return carried_over(route, offered, target);
+  return carried_over(route, backend.target({}).precisions, target);
 }
 
 void report_plain_loops(const DevicePlans& made) {
@@ -67,10 +63,9 @@ Calibration calibration_for(const std::shared_ptr<const onnx::Model>& model,
                             const std::vector<Sample>& samples, const Route& route,
                             const std::vector<std::string>& targets) {
   for (const std::string& target : targets) {
-    if (const auto gpu = gpu_named(target); !gpu || !gpu->has_wgmma()) continue;
     Compiler compiler(model, open_target(target));
     calibrate_for(route, compiler, samples);
-    return compiler.calibration();
+    if (!compiler.calibration().empty()) return compiler.calibration();
   }
   return {};
 }

@@ -105,13 +105,11 @@ std::vector<std::string> read_formats(Arguments& arguments, std::string_view fla
 void read_precisions(Arguments& arguments, BuildSettings& build,
                      std::vector<std::string>& warnings) {
   const bool is_best = arguments.flag("--best");
-  for (const std::string name : {"fp8", "fp16", "bf16"}) {
+  for (const std::string name : {"int4", "int8", "fp8", "fp16", "bf16"}) {
     if (arguments.flag("--" + name) || (is_best && name == "fp16"))
       build.precisions.push_back(name);
   }
-  for (const char* flag : {"--int4", "--int8"}) {
-    if (arguments.flag(flag)) build.integer_flag = flag;
-  }
+  build.wants_best = is_best;
   const TensorList layers = tensor_list(arguments, "--layerPrecisions");
   const TensorList outputs = tensor_list(arguments, "--layerOutputTypes");
   if (one_of(arguments, "--precisionConstraints", {"none", "obey", "prefer"}) != "none") {

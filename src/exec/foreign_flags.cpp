@@ -39,7 +39,7 @@ constexpr std::array kIgnored{
 
 constexpr std::array kRefused{
     FlagFamily{"--calib --calibProfile --minShapesCalib --optShapesCalib --maxShapesCalib",
-               "quantize the ONNX model itself, or use --fp8, which calibrates on --loadInputs"},
+               "--int8, --int4 and --fp8 calibrate on --loadInputs"},
     FlagFamily{"--sparsity", "Dynotune never prunes weights; prune the model, and leave it out"},
     FlagFamily{"--markDebug --markUnfusedTensorsAsDebugTensors --saveDebugTensors "
                "--saveAllDebugTensors",

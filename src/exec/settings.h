@@ -22,8 +22,7 @@ struct BuildSettings {
   std::vector<ShapeRange> profiles;
   /// From --fp16 and the like, the narrowest first. With none, the model's types hold.
   std::vector<std::string> precisions;
-  /// --int8 or --int4, which only a quantised model can take.
-  std::string integer_flag;
+  bool wants_best = false;
   /// Types by the names of ONNX nodes.
   TensorList layer_precisions;
   TensorList layer_output_types;

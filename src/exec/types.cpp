@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "onnx/outline.h"
+#include "onnx/samples.h"
 
 namespace dynotune::exec {
 namespace {
@@ -54,10 +55,14 @@ void add_port_types(const std::vector<std::string>& names,
   }
 }
 
-std::string whole_precision(const onnx::Model& model, const Backend& backend,
+std::string whole_precision(const onnx::Model& model, const Sample& sample, const Backend& backend,
                             const BuildSettings& build) {
   const std::vector<Precision> offered = backend.target(build.route).precisions;
+  // Outputs that are checked were given limits for fp16, which is all that --best once meant.
+  const bool may_calibrate = !sample.is_generated && sample.reference.empty();
+  if (build.wants_best && may_calibrate && !is_quantised(model)) return "int8";
   for (const std::string& name : build.precisions) {
+    if (name.starts_with("int") && is_quantised(model)) continue;
     if (std::ranges::any_of(offered, [&](Precision each) { return name_of(each) == name; }))
       return name;
     log_warning("This device has no {0}, so --{0} has no effect.", name);
@@ -70,10 +75,10 @@ std::string whole_precision(const onnx::Model& model, const Backend& backend,
 /// Integer layers keep their types whatever the route.
 std::optional<std::string> float_type(const TensorEntry& entry, std::string_view flag) {
   const std::string type = split_list(entry.value, '+')[0];
-  if (std::ranges::count(std::array{"fp32", "fp16", "bf16", "fp8"}, type) > 0) return type;
+  if (std::ranges::count(std::array{"fp32", "fp16", "bf16", "fp8", "int8"}, type) > 0) return type;
   if (std::ranges::count(std::array{"int32", "int64", "bool"}, type) > 0) return std::nullopt;
-  fail<InputError>("{} gives '{}' the type {}; use fp32, fp16, bf16 or fp8, or quantize the model",
-                   flag, entry.name, type);
+  fail<InputError>("{} gives '{}' the type {}; use fp32, fp16, bf16, fp8 or int8", flag, entry.name,
+                   type);
 }
 
 void set_layer_types(const ir::Graph& graph, const BuildSettings& build, Route& route) {
@@ -112,18 +117,13 @@ std::map<std::string, DType> other_port_types(const onnx::Model& model,
   return types;
 }
 
-Route precision_route(const onnx::Model& model, const onnx::Binding& binding,
-                      const Backend& backend, const BuildSettings& build) {
-  if (!build.integer_flag.empty() && !is_quantised(model)) {
-    fail<InputError>(
-        "{} is not supported for a float model: quantize the ONNX model, or use --fp16",
-        build.integer_flag);
-  }
+Route precision_route(const onnx::Model& model, const Sample& sample, const Backend& backend,
+                      const BuildSettings& build) {
   Route route;
-  if (const std::string whole = whole_precision(model, backend, build); !whole.empty())
+  if (const std::string whole = whole_precision(model, sample, backend, build); !whole.empty())
     route.set({"precision"}, whole);
   if (!build.layer_precisions.empty() || !build.layer_output_types.empty())
-    set_layer_types(model.lower(binding), build, route);
+    set_layer_types(model.lower(onnx::binding_of(model, sample.inputs)), build, route);
   return route;
 }
 

@@ -54,8 +54,7 @@ Workload::Workload(Settings settings) : settings_(std::move(settings)) {
       loaded_ ? typical_request(loaded_->image().plans[0].binding) : onnx::Binding();
   samples_ = read_inputs(model(), settings_, loaded_ ? &built : nullptr);
   if (loaded_) return;
-  flags_route_ = precision_route(model(), onnx::binding_of(model(), samples_[0].inputs),
-                                 compiler_->backend(), settings_.build)
+  flags_route_ = precision_route(model(), samples_[0], compiler_->backend(), settings_.build)
                      .with(settings_.build.route);
 }
 

@@ -55,7 +55,8 @@ Expr element_of(const Node& node, const std::vector<Shape>& shapes,
     return load(position, types[position], index);
   };
   if (const auto* map = node.as<Map>()) return map->body;
-  if (const auto* heavy = node.as<Heavy>()) return heavy->element(shapes, read);
+  if (const auto* heavy = node.as<Heavy>())
+    return cast(heavy->element(shapes, read), arithmetic_type(node.type));
   const int axis = std::get<Softmax>(node.operation).axis;
   return softmax_element(read(0, axis_variables(node.shape)), node.shape, axis);
 }
@@ -126,7 +127,8 @@ Expr Graph::at(Value value, Index index) const {
                      index.size());
   }
   if (element_count(node.shape) == 0) return integer_constant(node.type, 0);
-  if (const auto* constant = node.as<Constant>(); constant != nullptr && value != updating_) {
+  if (const auto* constant = node.as<Constant>();
+      constant != nullptr && !constant->is_always_loaded && value != updating_) {
     const Tensor& tensor = constant->tensor;
     const Expr position = flatten(index, node.shape);
     const bool known =

@@ -36,6 +36,8 @@ struct Constant {
   Tensor tensor;
   /// Its place among the model's weights, so that plans refer to it instead of holding it.
   std::optional<int> weight;
+  /// Its elements never become literals, so that layers which differ only in them share kernels.
+  bool is_always_loaded = false;
 };
 
 /// Each element is `body`, over axis_variables(shape). Load k reads the node's input k.

@@ -140,6 +140,10 @@ Expr with_operands(const Expr& like, std::vector<Expr> operands) {
   switch (like->op) {
     case Op::load:
       return load(static_cast<int>(like->integer), like->type, std::move(operands));
+    case Op::reduce:
+      return reduce(combiner_of(like), extent_of(like), [&](const Expr& position) {
+        return substitute(operands[1], operands[0], position);
+      });
     case Op::across_threads:
       return across_threads(combiner_of(like), operands[0]);
     case Op::select:

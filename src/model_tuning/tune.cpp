@@ -11,6 +11,7 @@
 #include "model_tuning/finals.h"
 #include "model_tuning/first_builds.h"
 #include "model_tuning/plain_fp16.h"
+#include "model_tuning/quantized_space.h"
 #include "model_tuning/strategy/guided.h"
 #include "model_tuning/strategy/precision_ladder.h"
 #include "onnx/defaults.h"
@@ -145,8 +146,10 @@ class Tuning {
     std::optional<Route> narrow;
     if (is_derived_ && !pinned_.settings().contains({kPrecisionKnob}))
       narrow = pinned_.with(Route::parse("-precision=fp16"));
-    return take_survey(trials_, route_at(given, given.default_point(), pinned_), narrow, budget_,
-                       job_.search.stop);
+    Survey survey = take_survey(trials_, route_at(given, given.default_point(), pinned_), narrow,
+                                budget_, job_.search.stop);
+    if (narrow) settle_integer_precisions(survey, cases_, relative_error_bound(job_));
+    return survey;
   }
 
   Problem make_problem(const Json& identity) {

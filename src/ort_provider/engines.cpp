@@ -17,7 +17,7 @@ std::shared_ptr<Runtime> compile_part(const std::shared_ptr<Compiler>& compiler,
                                       const std::vector<onnx::Binding>& bindings,
                                       const std::vector<Sample>& samples, const Options& options,
                                       bool is_whole) {
-  if (uses_fp8(options.route)) {
+  if (needs_calibration(options.route)) {
     calibrate_for(options.route, *compiler,
                   samples.empty()
                       ? std::vector{Sample{.inputs = inputs_for(*compiler->model(), bindings[0]),
@@ -72,7 +72,7 @@ PartEngine build_part(const OrtGraph* part, const Values& outputs, size_t parts,
   if (is_needed_now && !range && known.bindings_for(*model, guess).empty()) guess = Guess::all;
   std::vector<onnx::Binding> bindings = known.bindings_for(*model, guess);
   std::vector<Sample> samples;
-  if (options.tunes() || uses_fp8(options.route) || range)
+  if (options.tunes() || needs_calibration(options.route) || range)
     samples = known.samples_for(*model, guess);
   if (range) {
     add_range(*model, *range, options.loading.strict_shapes, samples);

@@ -218,7 +218,9 @@ Replacements fuse_attention(ir::Graph& graph, const Target& target,
   AttentionMatcher matcher(graph);
   for (int number = 0, count = graph.size(); number < count; ++number) {
     const auto first = static_cast<Value>(number);
-    if (graph[first].as<ir::MatMul>() == nullptr || replacements.contains(first)) continue;
+    if (graph[first].as<ir::MatMul>() == nullptr || !is_float(graph.type(first)) ||
+        replacements.contains(first))
+      continue;
     auto scores = matcher.follow(first);
     if (!scores || graph[scores->first].as<ir::Softmax>() == nullptr) continue;
     // Both are copies, since the matcher adds nodes, which moves the others.

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "ir/codes.h"
 #include "ir/transform.h"
 #include "passes/graph_tools.h"
 #include "passes/stages.h"
@@ -64,6 +65,14 @@ class EpilogueGrower {
     return deepest;
   }
 
+  /// Codes are smaller to store than what follows from them alone.
+  bool only_decodes(const Stage& map, int codes) const {
+    return ir::is_code(stages_[codes].type) && size_of(map.type) > 1 &&
+           map.kind != Stage::Kind::output && std::ranges::all_of(map.sources(), [&](int source) {
+             return source == codes || stages_[source].is_constant;
+           });
+  }
+
   /// Merges the longest run of `members`, the heavy operation first, that leaves one result.
   void absorb(const std::vector<int>& members) {
     Stage merged = stages_[members[0]];
@@ -86,7 +95,7 @@ class EpilogueGrower {
       if (size_of({element}) > kLargestEpilogue) break;
       add_origins(origins, map.origins);
       awaited.erase(members[k]);
-      if (awaited.empty()) {
+      if (awaited.empty() && !only_decodes(map, last)) {
         if (!map.is_view) choices_.get(kEpilogue, merged.site);
         if (setting == "off" || (setting == "constants" && reads_activation)) break;
         last = members[k];

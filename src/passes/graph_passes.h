@@ -8,7 +8,7 @@ namespace dynotune::passes {
 
 /// Rebuilds the graph in canonical form, with `replacements` made: equal nodes are one, maps read
 /// through views, a map that repeats along an axis is a smaller map and a view, and only floats
-/// have heavy operations. Nodes that nothing needs may remain.
+/// and int32 have heavy operations. Nodes that nothing needs may remain.
 ir::Graph simplify(const ir::Graph& graph, const Replacements& replacements = {});
 
 /// What a map computes from constants alone, such as a batch norm's scale, is computed at load.
@@ -29,9 +29,5 @@ Replacements merge_siblings(ir::Graph& graph, const SitePrecisions& precisions, 
 
 /// Pointwise work on a transposed matmul moves before the transpose.
 Replacements sink_transposes(ir::Graph& graph, Choices& choices);
-
-/// Gives each fp8 product rounded operands, and scales its result back.
-Replacements quantize_products(ir::Graph& graph, const SitePrecisions& precisions,
-                               const Calibration& calibration);
 
 }  // namespace dynotune::passes

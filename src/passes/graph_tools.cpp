@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ir/codes.h"
 #include "ir/transform.h"
 #include "route/route.h"
 
@@ -63,6 +64,16 @@ bool is_view(const ir::Graph& graph, Value value) {
 
 Expr read_through(const ir::Graph& graph, Value value, const ir::Index& index) {
   return is_view(graph, value) ? body_at(graph, value, index) : graph.at(value, index);
+}
+
+bool is_constant_in(const ir::Graph& graph, const Expr& expr) {
+  return !expr->has_extent && std::ranges::all_of(ir::loads_in({expr}), [&](const Expr& load) {
+    return graph[source_of(load)].is_constant;
+  });
+}
+
+bool multiplies_codes(const ir::Graph& graph, const ir::Node& node) {
+  return node.is_heavy() && node.type == DType::i32 && ir::is_code(graph.type(node.inputs[0]));
 }
 
 ir::Index reshaped_axes(const Shape& from, const Shape& to) {

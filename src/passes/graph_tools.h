@@ -40,6 +40,12 @@ bool is_view(const ir::Graph& graph, ir::Value value);
 /// Element `index` of `value`, seen through it if it is a view.
 ir::Expr read_through(const ir::Graph& graph, ir::Value value, const ir::Index& index);
 
+/// Whether no run-time value reaches it.
+bool is_constant_in(const ir::Graph& graph, const ir::Expr& expr);
+
+/// Whether it is a product of eight-bit integers, summed as int32.
+bool multiplies_codes(const ir::Graph& graph, const ir::Node& node);
+
 /// The same position as axis_variables(from), in `to`.
 ir::Index reshaped_axes(const Shape& from, const Shape& to);
 /// Whether `load`, made over axis_variables(domain), reads all of `shape` in row-major order.

@@ -1,4 +1,3 @@
-#include <algorithm>
 #include <unordered_map>
 
 #include "ir/transform.h"
@@ -20,7 +19,7 @@ class Hoister {
     for (size_t axis = 0; axis < distinct.size(); ++axis) {
       if ((part->free_variables >> axis & 1) == 0) distinct[axis] = 1;
     }
-    if (distinct != shape_ && is_constant(part)) {
+    if (distinct != shape_ && is_constant_in(graph_, part)) {
       const ir::Value stored =
           graph_.map(part->type, distinct, [&](const ir::Index&) { return part; });
       return done_[part->id] = graph_.at(stored, ir::axis_variables(distinct));
@@ -32,12 +31,6 @@ class Hoister {
   }
 
  private:
-  bool is_constant(const Expr& part) const {
-    return !part->has_extent && std::ranges::all_of(ir::loads_in({part}), [&](const Expr& load) {
-      return graph_[source_of(load)].is_constant;
-    });
-  }
-
   ir::Graph& graph_;
   Shape shape_;
   std::unordered_map<ir::ExprId, Expr> done_;

@@ -200,6 +200,7 @@ class Inliner {
         }
         continue;
       }
+      if (gathers_codes(number, reader)) return choices_.on(kPrologue, reader.site);
       if (is_prologue(number, reader)) return choices_.on(kPrologue, reader.site);
       Stage rest = reader;
       rest.value = 0;
@@ -208,7 +209,8 @@ class Inliner {
       computed += evaluations(loads, reader);
     }
     const double extra = (computed - count_of(number)) * operations_in(stage.value);
-    if (extra <= 0) return true;
+    // A number that a step or two give is worked out once by each thread.
+    if (extra <= 0 || (count_of(number) == 1 && operations_in(stage.value) <= 2)) return true;
     if (stage.readers.size() > 1 && traffic_ratio(number) > 1.1) return false;
     const int allowed = choices_.number(kRecompute);
     return allowed > 0 && extra <= allowed * count_of(number) + kOperationsPerLaunch;
@@ -225,6 +227,19 @@ class Inliner {
     return element_count(weights) == weights[0] * weights[1] && operations_in(stage.value) == 1 &&
            stage.value->reduce_depth == 0 && traffic_ratio(number) < 1.5 &&
            loads_of(number, {reader.operands[1].element, reader.value}).empty();
+  }
+
+  /// A convolution of a few channels gathers its input element by element, so it can pad the codes
+  /// meanwhile, and make them too if each is read once.
+  bool gathers_codes(int number, const Stage& reader) const {
+    constexpr std::int64_t kFewestCopiedChannels = 16;
+    const Stage& stage = stages_[number];
+    const auto* conv = reader.as<ir::Conv>();
+    if (conv == nullptr || reader.precision != Precision::int8 || stage.readers.size() > 1 ||
+        stage.value->reduce_depth > 0 || !loads_of(number, {reader.value}).empty())
+      return false;
+    if (conv->groups > 1) return stage.value->op == Op::select;
+    return reader.operands[1].shape[1] < kFewestCopiedChannels;
   }
 
   /// A reduction moves only into a plain map that needs each of its results once.

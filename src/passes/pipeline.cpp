@@ -7,6 +7,7 @@
 #include "passes/compilation.h"
 #include "passes/graph_passes.h"
 #include "passes/padding.h"
+#include "passes/quantization/passes.h"
 #include "passes/second_stores.h"
 #include "passes/states.h"
 
@@ -41,6 +42,8 @@ std::span<const Pass> standard_passes() {
   static const std::vector<Pass> kPasses{
       {"import", [](C&) {}},
       {"simplify", [](C& c) { c.graph = simplify(c.graph); }},
+      graph_pass("choose_code_types", [](C& c) { return choose_code_types(c.graph); }),
+      graph_pass("multiply_integers", [](C& c) { return multiply_integers(c.graph); }),
       {"find_wide_sites", [](C& c) { c.precisions.find_wide_sites(c.graph, c.remarks); }},
       graph_pass("hoist_constants", [](C& c) { return hoist_constants(c.graph); }),
       graph_pass("split_long_reductions",
@@ -54,8 +57,12 @@ std::span<const Pass> standard_passes() {
           "merge_siblings",
           [](C& c) { return merge_siblings(c.graph, c.precisions, c.choices, saves_launches(c)); }),
       graph_pass("sink_transposes", [](C& c) { return sink_transposes(c.graph, c.choices); }),
-      graph_pass("quantize_products",
-                 [](C& c) { return quantize_products(c.graph, c.precisions, c.calibration); }),
+      graph_pass("multiply_dequantized",
+                 [](C& c) { return multiply_dequantized(c.graph, c.target, c.choices); }),
+      graph_pass(
+          "quantize_products",
+          [](C& c) { return quantize_products(c.graph, c.precisions, c.choices, c.calibration); }),
+      graph_pass("fold_scales", [](C& c) { return fold_scales(c.graph); }),
 
       {"make_stages", [](C& c) { c.stages = make_stages(c.graph, c.precisions); }},
       {"find_padding",

@@ -2,20 +2,12 @@
 
 #include <span>
 
+#include "passes/calibration.h"
 #include "region/program.h"
 #include "region/target.h"
 #include "route/choices.h"
 
 namespace dynotune {
-
-namespace ir {
-class Graph;
-}
-
-/// The largest magnitude seen in each product's activation, by site. fp8 takes its scales from it.
-using Calibration = std::map<std::string, double>;
-
-inline constexpr double kLargestE4m3 = 448;
 
 /// The model on its way through the passes.
 struct Compilation;
@@ -41,13 +33,9 @@ using PassObserver = std::function<void(const PassResult&)>;
 /// In the order that they run.
 std::span<const Pass> standard_passes();
 
-/// Throws InputError for an fp8 site that `calibration` lacks.
+/// Throws InputError for a quantised site that `calibration` lacks.
 Program lower_to_regions(const ir::Graph& graph, const Target& target, Choices& choices,
                          const Calibration& calibration = {}, const PassObserver& after_each = {},
                          std::span<const Pass> passes = standard_passes());
-
-/// `graph` with other outputs: for each site that could be fp8, under its name, what Calibration
-/// holds.
-ir::Graph with_calibration_outputs(const ir::Graph& graph);
 
 }  // namespace dynotune

@@ -7,6 +7,9 @@
 
 namespace dynotune::passes {
 
+/// No sum of so many products of codes overflows an int32.
+inline constexpr std::int64_t kDeepestSum = 1 << 15;
+
 /// The `precision` knob, resolved against a back end and a node's own type.
 class SitePrecisions {
  public:
@@ -20,7 +23,10 @@ class SitePrecisions {
   /// By value: whether a narrow precision must store it in the model's type.
   std::vector<bool> wide_stores(const ir::Graph& graph) const;
 
-  /// For a heavy operation.
+  /// What the route asks of a heavy operation, as far as it suits that.
+  Precision wanted(const ir::Graph& graph, const ir::Node& node) const;
+  /// What a heavy operation multiplies in as it stands: a quantised precision only if its operands
+  /// are codes.
   Precision of(const ir::Graph& graph, const ir::Node& node) const;
   /// Whether `node`'s site has a precision of its own that `leader`'s does not have.
   bool sets_apart(const ir::Node& node, const ir::Node& leader) const;
@@ -29,6 +35,7 @@ class SitePrecisions {
 
  private:
   Precision resolve(const std::string& setting, DType type) const;
+  Precision unquantized(Precision precision) const;
 
   const Target& target_;
   Choices& choices_;
@@ -39,7 +46,10 @@ class SitePrecisions {
 /// Whether it asks for anything narrower than fp32, other than the model's own types.
 bool narrows(const Route& route);
 
-/// A linear layer that is large and even enough for tensor cores.
-bool suits_fp8(const ir::Graph& graph, const ir::Node& node);
+/// Whether it asks for `precision` anywhere.
+bool asks_for(const Route& route, Precision precision);
+
+/// Whether `node` is a layer with weights, large and even enough for that quantised precision.
+bool suits(Precision precision, const ir::Graph& graph, const ir::Node& node);
 
 }  // namespace dynotune::passes

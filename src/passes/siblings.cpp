@@ -53,9 +53,7 @@ std::optional<Sibling> as_sibling(const ir::Graph& graph, const Readers& readers
   for (const size_t side : {0, 1}) {
     const Expr& own = body->operand(side);
     const Expr& bias = body->operand(1 - side);
-    const bool is_constant = std::ranges::all_of(
-        ir::loads_in({bias}), [&](const Expr& load) { return graph[source_of(load)].is_constant; });
-    if (own->op == ir::Op::load && source_of(own) == product && is_constant &&
+    if (own->op == ir::Op::load && source_of(own) == product && is_constant_in(graph, bias) &&
         (bias->free_variables & 1) == 0) {
       return Sibling{product, biased, bias};
     }
@@ -107,7 +105,7 @@ Replacements merge_siblings(ir::Graph& graph, const SitePrecisions& precisions, 
     const auto value = static_cast<Value>(number);
     const ir::Node& node = graph[value];
     if (node.as<ir::MatMul>() == nullptr || !readers.is_live(value) || node.is_constant ||
-        node.shape.size() != 2 || !graph[node.inputs[1]].is_constant ||
+        !is_float(node.type) || node.shape.size() != 2 || !graph[node.inputs[1]].is_constant ||
         node.shape[1] % kColumnMultiple != 0) {
       continue;
     }

@@ -72,11 +72,13 @@ class Simplifier {
     if (const auto* constant = node.as<ir::Constant>()) {
       const std::string content = constant->weight ? std::to_string(*constant->weight)
                                                    : content_hash(constant->tensor.bytes());
-      return once(fmt::format("{} {} {}", content, name_of(node.type), node.shape),
+      return once(fmt::format("{} {} {} {}", content, name_of(node.type), node.shape,
+                              constant->is_always_loaded),
                   [&] { return to_.add(node); });
     }
     const bool is_float32 = ir::arithmetic_type(node.type) == DType::f32;
-    if (node.as<ir::Map>() == nullptr && (is_float32 || !node.is_heavy())) {
+    if (node.as<ir::Map>() == nullptr &&
+        (is_float32 || !node.is_heavy() || node.type == DType::i32)) {
       const Expr valid = std::exchange(node.valid, ir::always());
       const Value copy = to_.add(std::move(node));
       to_.set_valid(copy, valid);

@@ -18,8 +18,9 @@ void describe_heavy(Stage& stage, const ir::Graph& graph, const ir::Node& node) 
   stage.operation->transform([&](const Expr& expr) { return by_value(graph, node, expr); });
   for (size_t position = 0; position < stage.operation->operand_count(); ++position) {
     const Value input = node.inputs[position];
-    stage.operands.push_back(
-        {graph.shape(input), operand_type(stage.precision), whole(graph, input)});
+    const DType type =
+        stage.precision == Precision::int8 ? graph.type(input) : operand_type(stage.precision);
+    stage.operands.push_back({graph.shape(input), type, whole(graph, input)});
   }
   stage.value = ir::load(ir::kAccumulator, traits_of(stage.precision).accumulator, {});
 }

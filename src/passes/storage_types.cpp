@@ -93,14 +93,17 @@ class StorageChooser {
     for (const int each : stage.readers) {
       const Stage& reader = stages_[each];
       for (const Operand& operand : reader.operands) {
-        if (loads_from(operand.element, number)) multiplied_as.insert(operand.type);
+        if (is_float(operand.type) && loads_from(operand.element, number))
+          multiplied_as.insert(operand.type);
       }
       is_activation |= reader.is_heavy() && is_residual(number, reader);
     }
+    // Codes are the model's own choice, and say nothing of the floats around them.
+    const bool has_own_type = stage.is_heavy() && stage.precision != Precision::int8;
     const DType narrow =
-        stage.is_heavy() ? result_type(stage.precision) : precisions_.narrow_storage(stage.type);
+        has_own_type ? result_type(stage.precision) : precisions_.narrow_storage(stage.type);
     // Its readers round it anyway, so the producer may as well.
-    const bool is_wide_site = stage.is_heavy() && narrow == DType::f32;
+    const bool is_wide_site = has_own_type && narrow == DType::f32;
     if (multiplied_as.size() == 1 && (!is_wide_site || stage.readers.size() == 1))
       return *multiplied_as.begin();
 

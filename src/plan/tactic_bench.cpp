@@ -28,10 +28,12 @@ Tensor TacticBench::make_pattern(DType type, Pattern pattern) {
   std::minstd_rand random(static_cast<unsigned>(pattern) + 1);
   const double scale = pattern == Pattern::weight ? 0.125 : 1;
   for (std::int64_t at = 0; at < kPatternLength; ++at) {
-    if (pattern == Pattern::poison) {
+    if (pattern == Pattern::poison && is_float(type)) {
       tensor.set_real(at, NAN);
     } else if (is_float(type)) {
       tensor.set_real(at, scale * (static_cast<double>(random() % 4096) / 2048 - 1));
+    } else if (type == DType::i8 && pattern == Pattern::weight) {
+      tensor.set_integer(at, static_cast<int>(random() % 5) - 2);
     } else {
       tensor.set_integer(at, random() % 8 == 0 ? 0 : 1 + static_cast<int>(random() % 100));
     }

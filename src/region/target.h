@@ -14,6 +14,8 @@ inline constexpr std::int64_t kFewRows = 8;
 struct Target {
   /// Always with fp32. A model's own narrow type falls back to fp32 where it is missing.
   std::vector<Precision> precisions;
+  /// For the rest of a model whose route is a quantised precision.
+  Precision beside_quantized = Precision::fp16;
   /// Whether it has a fused attention for these head sizes, of Q and of V. May be empty.
   std::function<bool(Precision, std::int64_t, std::int64_t)> fuses_attention;
   /// Whether its loop nests honour ir::Kernel::further_stores.

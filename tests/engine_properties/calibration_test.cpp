@@ -9,6 +9,7 @@ namespace dynotune::properties {
 namespace {
 
 using testing::ElementsAre;
+using testing::Field;
 using testing::Pair;
 
 /// The second layer's operand is 64,000 times the input.
@@ -23,7 +24,9 @@ ModelBuilder two_fp8_layers() {
 TEST(Fp8Scales, AreMeasuredOnTheCpuForADeviceThatOnlyCompiles) {
   Compiler compiler(two_fp8_layers().model(), open_device("offline:sm_90"));
   calibrate_for(Route::parse("-precision=fp8"), compiler, {{{{"x", filled({2, 64}, 3)}}}});
-  EXPECT_THAT(compiler.calibration(), ElementsAre(Pair(testing::_, 3), Pair(testing::_, 192000)));
+  EXPECT_THAT(compiler.calibration(),
+              ElementsAre(Pair(testing::_, Field(&SiteStatistics::largest, 3)),
+                          Pair(testing::_, Field(&SiteStatistics::largest, 192000))));
 }
 
 TEST(Fp8Scales, ThatAreTrulyOneAreKept) {
@@ -35,7 +38,7 @@ TEST(Fp8Scales, ThatAreTrulyOneAreKept) {
   calibrate_for(route, compiler, {{{{"x", filled({2, 64}, 1)}}}});
   EngineImage image = compiler.image_of(route, {});
   drop_invented_scales(image, "new.engine");
-  EXPECT_TRUE(uses_fp8(image.route));
+  EXPECT_TRUE(needs_calibration(image.route));
 }
 
 TEST(Fp8Scales, ThatWereInventedGiveWayToFp16WithAWarning) {
@@ -45,7 +48,7 @@ TEST(Fp8Scales, ThatWereInventedGiveWayToFp16WithAWarning) {
   calibrate_for(route, compiler, {{inputs}});
   EngineImage image = compiler.image_of(route, {});
   image.plans.push_back({onnx::binding_of(*image.model, inputs), route});
-  for (auto& [site, largest] : image.calibration) largest = 1;
+  for (auto& [site, seen] : image.calibration) seen.largest = 1;
 
   std::string log;
   const LogSink usual = set_log_sink([&](LogLevel, std::string_view line) { log += line; });

@@ -15,9 +15,11 @@ def bench(tmp_path):
     return Bench(tmp_path)
 
 
-def run_text(bench, text, *flags):
+def run_text(bench, text, *flags, code=0):
     onnx.save(parser.parse_model(HEADER + text), bench.folder / "text.onnx")
-    return bench.run("--onnx=text.onnx", "--device=cpu", "--exportOutput=y.json", *BRIEF, *flags)
+    return bench.run(
+        "--onnx=text.onnx", "--device=cpu", "--exportOutput=y.json", *BRIEF, *flags, code=code
+    )
 
 
 def test_values_that_change_nothing_pass_in_silence(bench):
@@ -98,6 +100,20 @@ def test_an_input_that_chooses_a_branch_is_true(bench):
                         else_branch = b () => (float q) { q = Neg(x) }> }"""
     assert "set to true" in run_text(bench, text).stderr
     assert bench.json("y.json")[0]["dimensions"] == "4"
+
+
+@pytest.mark.parametrize(
+    ("flag", "precision"), [("--int8",) * 2, ("--int4",) * 2, ("--best", "--int8")]
+)
+def test_integer_flags_calibrate_a_float_model_on_its_inputs(bench, flag, precision):
+    weights = np.random.default_rng(0).standard_normal(32 * 16).round(2).tolist()
+    text = f"""(float[4,32] x) => (float y) <float[32,16] w = {{{str(weights)[1:-1]}}}> {{
+        y = MatMul(x, w) }}"""
+    np.random.default_rng(1).standard_normal((4, 32), np.float32).tofile(bench.folder / "x.raw")
+    log = run_text(bench, text, flag, "--loadInputs=x:x.raw").stdout
+    assert f"-precision={precision[2:]}" in log
+    if flag != "--best":
+        assert "needs real sample inputs" in run_text(bench, text, flag, code=1).stderr
 
 
 def test_int8_is_accepted_for_a_quantised_model(bench):

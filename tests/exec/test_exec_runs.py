@@ -142,4 +142,3 @@ def test_bad_files_fail_with_their_cause(bench):
     assert "no input 'x'" in bench.build("--loadInputs=x:short", code=1).stderr
     assert "not a Dynotune engine" in bench.run("--loadEngine=short", code=1).stderr
     assert "convert inside the model" in bench.build("--inputIOFormats=int8:chw", code=1).stderr
-    assert "for a float model" in bench.build("--int8", code=1).stderr

@@ -248,8 +248,12 @@ def test_an_input_that_only_a_branch_reads_is_never_made_up(case):
     }""")
     inputs = {"x": normal(4, 16), "inside": normal(4, 16)}
     case.check(case.session(alone=False), **inputs)
-    with pytest.raises(Exception, match="does not pass 'inside'"):
-        case.session(engine=case.build_engine()).run(None, inputs)
+    session = case.session(engine=case.build_engine())
+    try:
+        case.check(session, **inputs)
+    except ort.capi.onnxruntime_pybind11_state.Fail as error:
+        # Newer releases of ONNX Runtime do pass it.
+        assert "does not pass 'inside'" in str(error)
 
 
 def test_side_files_are_checked(case):

@@ -16,9 +16,10 @@ using testing::HasSubstr;
 
 Program lowered(const Layers& net, const std::string& route, const Calibration& calibration = {},
                 std::span<const Pass> passes = standard_passes()) {
-  const Target target{{Precision::fp32, Precision::fp16, Precision::bf16, Precision::fp8},
-                      [](Precision, std::int64_t depth, std::int64_t) { return depth == 32; },
-                      true};
+  const Target target{
+      .precisions = {Precision::fp32, Precision::fp16, Precision::bf16, Precision::fp8},
+      .fuses_attention = [](Precision, std::int64_t depth, std::int64_t) { return depth == 32; },
+      .has_further_stores = true};
   Choices choices(Route::parse(route));
   return lower_to_regions(net.graph, target, choices, calibration, &PassResult::verify, passes);
 }
@@ -124,23 +125,29 @@ TEST(Passes, Fp8IsRoundedByItsProducerWithCalibratedScales) {
       net.apply(ir::Op::mul, net.linear("up", net.input("x", {4, 64}), 64), 1e4);
   net.finish(net.linear("down", large, 64));
   Calibration calibration;
-  for (const auto& [site, largest] : ir::evaluate(with_calibration_outputs(net.graph), net.inputs))
-    calibration[site] = largest.real(0);
-  EXPECT_GT(calibration.at("down"), 1e3);
+  for (const auto& [name, ends] :
+       ir::evaluate(with_calibration_outputs(net.graph, false), net.inputs)) {
+    double& largest = calibration[name.substr(name.find(' ') + 1)].largest;
+    for (const double end : ends.reals()) largest = std::max(largest, std::abs(end));
+  }
+  EXPECT_GT(calibration.at("down").largest, 1e3);
 
   const Program program = lowered(net, "-precision=fp8", calibration);
   EXPECT_EQ(stored_at(program, "up"), DType::f8e4m3);
   EXPECT_THAT(error_of(program, net), testing::AllOf(testing::Gt(0.01), testing::Lt(0.08)));
   EXPECT_LT(error_of(lowered(net, "-precision=fp8 -fuse:epilogue=off", calibration), net), 0.08);
-  EXPECT_GT(error_of(lowered(net, "-precision=fp8", {{"up", 1}, {"down", 1}}), net), 0.5);
+  EXPECT_GT(
+      error_of(lowered(net, "-precision=fp8", {{"up", {.largest = 1}}, {"down", {.largest = 1}}}),
+               net),
+      0.5);
   EXPECT_THROW(lowered(net, "-precision=fp8"), InputError);
 }
 
 TEST(Passes, ANormStoresItsResultForAResidualAndForAnFp8Product) {
   const Layers net = transformer_block(4);
   const std::string route = "-precision=fp16 -precision@up=fp8";
-  const Program apart = lowered(net, route + " -fuse:second_store=off", {{"up", 4}});
-  const Program joined = lowered(net, route, {{"up", 4}});
+  const Program apart = lowered(net, route + " -fuse:second_store=off", {{"up", {.largest = 4}}});
+  const Program joined = lowered(net, route, {{"up", {.largest = 4}}});
   EXPECT_EQ(work_of(joined).size(), work_of(lowered(net, "-precision=fp16")).size());
   EXPECT_EQ(work_of(apart).size(), work_of(joined).size() + 1);
   EXPECT_NEAR(error_of(joined, net) / error_of(apart, net), 1, 0.1);
@@ -149,7 +156,7 @@ TEST(Passes, ANormStoresItsResultForAResidualAndForAnFp8Product) {
 TEST(Passes, ProbesChangeNoResultAndPairEachStoredTensorWithItsReference) {
   const Layers net = transformer_block(4);
   const std::string route = "-precision=fp16 -precision@down=fp8";
-  const Calibration calibration{{"down", 4}};
+  const Calibration calibration{{"down", {.largest = 4}}};
   Probes probes;
   const TensorMap tested =
       outputs_of(lowered(net, route, calibration, probes.tested_passes()), net);

@@ -41,6 +41,20 @@ std::vector<KernelCase> kernel_cases() {
       {"shallow_matmul", MatMulCase{3000, 16, 24, relu}.region(), 4},
       {"bfloat_matmul", MatMulCase{150, 136, 72, silu, DType::bf16}.region(), 2, "", 6e-3},
       {"fp8_matmul", MatMulCase{200, 272, 104, residual, DType::f8e4m3}.region(), 4, "", 2e-3},
+      {"uint8_matmul", MatMulCase{77, 2100, 136, sums, DType::u8}.region(), 132, "", 1e-12},
+      {"int8_matmul", MatMulCase{700, 70, 264, sums, DType::i8, 3}.region(), 4, "", 1e-12},
+      {"requantized_matmul", MatMulCase{333, 272, 72, codes, DType::i8}.region(), 4},
+      {"dequantized_matmul", MatMulCase{130, 96, 50, gelu, DType::u8}.region()},
+      {"uint8_conv", ConvCase{{3, 72, 14, 15}, {40, 72, 3, 3}, 1, 1, codes}.in(DType::u8).region(),
+       2},
+      {"int8_conv", ConvCase{{2, 24, 19, 12}, {33, 24, 3, 3}, 2, 1, sums}.in(DType::i8).region(),
+       132, "", 1e-12},
+      {"uint8_stem", ConvCase{{2, 3, 45, 38}, {24, 3, 7, 7}, 2, 0, codes}.in(DType::u8).region(),
+       4},
+      {"uint8_grouped_conv",
+       ConvCase{{2, 72, 9, 7}, {72, 4, 3, 3}, 1, 1, codes}.in(DType::u8).region()},
+      {"fp8_conv", ConvCase{{2, 80, 9, 7}, {48, 80, 3, 3}, 1, 1}.in(DType::f8e4m3).region(), 4, "",
+       2e-3},
       {"fp16_sums", MatMulCase{600, 136, 200}.region(), 2, "-gemm:accumulate=fp16", 3e-3},
       {"conv_3x3", ConvCase{{2, 72, 9, 7}, {40, 72, 3, 3}, 1, 1, residual}.region()},
       {"persistent_conv", ConvCase{{3, 72, 14, 15}, {24, 72, 3, 3}, 1, 1}.region(), 2},
@@ -104,7 +118,14 @@ std::vector<Tensor> random_contents(const Region& region) {
   for (const ir::Buffer& buffer : region.buffers) {
     Tensor& tensor = contents.emplace_back(buffer.type, Shape{buffer.count});
     for (std::int64_t at = 0; at < buffer.count; ++at) {
-      tensor.set_real(at, contents.size() == 1 ? NAN : uniform(random));
+      if (is_float(buffer.type)) {
+        tensor.set_real(at, contents.size() == 1 ? NAN : uniform(random));
+      } else {
+        // A third of the codes are at the ends of their range.
+        const auto [low, high] = ir::code_range(buffer.type);
+        const double share = std::clamp(0.5 + 0.75 * uniform(random), 0.0, 1.0);
+        tensor.set_integer(at, low + std::lround(share * (high - low)));
+      }
     }
   }
   return contents;

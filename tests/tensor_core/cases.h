@@ -22,7 +22,7 @@ cuda::GpuInfo gpu_with(int capability, int multiprocessors = 132);
 /// Up to `count` candidates that between them use as many features as they can.
 std::vector<Tactic> varied_tactics(std::vector<cuda::EstimatedTactic> candidates, size_t count);
 
-/// One for each buffer. The result's is NaN.
+/// One for each buffer. The result's is NaN, if it is a float.
 std::vector<Tensor> random_contents(const Region& region);
 /// The evaluator's result for random_contents().
 Tensor expected_result(const Region& region);

@@ -80,10 +80,10 @@ using GpuKernels = Kernels;
 
 TEST_P(Kernels, CompileForHopperAndAmpere) {
   const bool is_fp8 = GetParam().region.operands[0].type == DType::f8e4m3;
-  for (const int capability : {90, 80}) {
+  for (const int capability : {90, is_fp8 ? 89 : 80}) {
     const auto backend = cuda::make_offline_backend(capability);
     const auto fragments = emit_varied(gpu_with(capability), capability == 90 ? 1 : 2, *backend);
-    EXPECT_EQ(fragments.empty(), is_fp8 && capability == 80);
+    EXPECT_FALSE(fragments.empty());
     EXPECT_NO_THROW(compile_all(fragments, *backend));
   }
 }

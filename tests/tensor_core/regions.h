@@ -2,13 +2,14 @@
 
 #include <cmath>
 
+#include "ir/codes.h"
 #include "ir/transform.h"
 #include "region/program.h"
 
 // Regions as the passes leave them. Buffer 0 is the result, and weights are stored as operands.
 namespace dynotune::testing {
 
-enum class Finish : std::uint8_t { bias, relu, gelu, silu, residual };
+enum class Finish : std::uint8_t { bias, relu, gelu, silu, residual, codes, sums };
 
 struct RegionBuilder {
   Region region{.precision = Precision::fp16};
@@ -16,6 +17,7 @@ struct RegionBuilder {
 
   explicit RegionBuilder(DType operand_type) : type(operand_type) {
     if (type == DType::bf16) region.precision = Precision::bf16;
+    if (ir::is_code(type)) region.precision = Precision::int8;
     region.buffers.emplace_back();
   }
 
@@ -32,12 +34,17 @@ struct RegionBuilder {
 
   void add_operand(ir::Buffer::Role role, DType stored, const Shape& shape,
                    const std::vector<int>& order = {}, std::int64_t padding = 0) {
+    const bool is_code_weight = ir::is_code(type) && role == ir::Buffer::Role::weight;
+    if (is_code_weight) stored = DType::i8;
     region.operands.push_back(
-        {shape, type, tensor(role, stored, shape, ir::axis_variables(shape), order, padding)});
+        {shape, is_code_weight ? stored : type,
+         tensor(role, stored, shape, ir::axis_variables(shape), order, padding)});
   }
 
   Region store(const Shape& shape, const std::vector<int>& order, const ir::Expr& value) {
-    region.buffers[0] = {.type = size_of(type) == 2 ? type : DType::f16,
+    region.buffers[0] = {.type = is_integer(value->type) ? value->type
+                                 : size_of(type) == 2    ? type
+                                                         : DType::f16,
                          .count = element_count(shape)};
     region.kernel = {.domain = shape,
                      .address = ir::dot(ir::axis_variables(shape), strides_in_order(shape, order)),
@@ -48,10 +55,17 @@ struct RegionBuilder {
   Region finish(const Shape& shape, const std::vector<int>& order, Finish kind, double depth) {
     const ir::Index at = ir::axis_variables(shape);
     const size_t axis = order.empty() ? shape.size() - 1 : order.back();
-    ir::Expr value = ir::load(ir::kAccumulator, DType::f32, {}) * (2 / std::sqrt(depth)) +
+    const ir::Expr sum = ir::load(ir::kAccumulator, traits_of(region.precision).accumulator, {});
+    if (kind == Finish::sums) return store(shape, order, sum);
+    const double size = ir::is_code(type) ? 1e4 : 1;
+    ir::Expr value = cast(sum, DType::f32) * (2 / size / std::sqrt(depth)) +
                      tensor(ir::Buffer::Role::weight, DType::f32, {shape[axis]}, {at[axis]});
     if (kind == Finish::residual) {
       value = value + tensor(ir::Buffer::Role::scratch, DType::f16, shape, at, order);
+    }
+    if (kind == Finish::codes) {
+      const ir::Expr skip = tensor(ir::Buffer::Role::scratch, type, shape, at, order);
+      value = ir::nearest_code(value * 64 + cast(skip, DType::f32) * 0.5, type);
     }
     if (kind == Finish::relu) value = ir::max(value, 0.0);
     if (kind == Finish::silu) value = value * ir::unary(ir::Op::sigmoid, value);
@@ -90,18 +104,25 @@ struct ConvCase {
   Input form = Input::channels_last;
   std::int64_t dilation = 1;
   std::int64_t extra_pad_after = 0;
+  DType type = DType::f16;
+
+  ConvCase in(DType other) const {
+    ConvCase changed = *this;
+    changed.type = other;
+    return changed;
+  }
 
   Region region() const {
     const size_t axes = input.size() - 2;
     const ir::Conv conv{Shape(axes, stride), Shape(axes, dilation), Shape(axes, pad),
                         Shape(axes, pad + extra_pad_after), input[1] / filters[1]};
     const std::vector<int> order = channels_last(input.size());
-    RegionBuilder builder(DType::f16);
+    RegionBuilder builder(type);
     builder.region.operation = conv;
     if (form == Input::planar_float) {
       builder.add_operand(ir::Buffer::Role::input, DType::f32, input);
     } else {
-      builder.add_operand(ir::Buffer::Role::scratch, DType::f16, input, order);
+      builder.add_operand(ir::Buffer::Role::scratch, type, input, order);
     }
     if (form == Input::gated) {
       const ir::Index at = ir::axis_variables(input);
@@ -109,7 +130,7 @@ struct ConvCase {
                                            {input[0], input[1]}, {at[0], at[1]});
       builder.region.operands[0].element = builder.region.operands[0].element * gate;
     }
-    builder.add_operand(ir::Buffer::Role::weight, DType::f16, filters);
+    builder.add_operand(ir::Buffer::Role::weight, type, filters);
     const std::int64_t depth = element_count(filters) / filters[0];
     return builder.finish(conv.result_shape({input, filters}), order, finish,
                           static_cast<double>(depth));

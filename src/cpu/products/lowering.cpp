@@ -45,11 +45,25 @@ std::optional<Encoding> decodable(const Region& region, const View& left) {
   return is_even ? encoding : std::nullopt;
 }
 
+/// How many elements of the depth a lane multiplies at once.
+std::int64_t elements_in_lane(const Region& region) {
+  return region.precision == Precision::int8 ? 2 : 1;
+}
+
+/// Zero for the channel that completes the last pair of codes.
+Expr weight_at(const Region& region, const Index& at, size_t channel_axis) {
+  const Operand& weights = region.operands[1];
+  return select(at[channel_axis] < weights.shape[channel_axis], ir::substitute(weights.element, at),
+                0);
+}
+
 Product matmul_as_product(const Region& region, Emitter& emitter) {
   const MatMulAxes axes(region);
   const ProductSize size = product_size(region);
-  const View left = float_view(
-      region.operands[0], {}, [](const View& view) { return view.strides.back() <= 1; }, emitter);
+  const auto is_dense = [](const View& view) { return view.strides.back() <= 1; };
+  const View left = region.precision == Precision::int8
+                        ? paired_codes(region, emitter)
+                        : float_view(region.operands[0], {}, is_dense, emitter);
   return {.size = size,
           .left_buffer = left.buffer,
           .row_start =
@@ -62,7 +76,7 @@ Product matmul_as_product(const Region& region, Emitter& emitter) {
               [axes, &region](const Expr& batch, const Expr& depth, const Expr& column) {
                 Index at = axes.point(batch, 0, column);
                 at[at.size() - 2] = depth;
-                return ir::substitute(region.operands[1].element, at);
+                return weight_at(region, at, at.size() - 2);
               },
           .right_type = region.operands[1].type,
           .encoding = decodable(region, left),
@@ -74,7 +88,10 @@ Product matmul_as_product(const Region& region, Emitter& emitter) {
 Product conv_as_product(const Region& region, Emitter& emitter) {
   const ir::Conv& conv = *region.as<ir::Conv>();
   const Shape& filters = region.operands[1].shape;
-  const View input = padded_input(region.operands[0], conv, emitter);
+  const std::int64_t together = elements_in_lane(region);
+  const std::int64_t channels = ceil_div(filters[1], together);
+  const View input = together > 1 ? paired_codes(region, emitter)
+                                  : padded_input(region.operands[0], conv, emitter);
   Product product{.size = product_size(region),
                   .left_buffer = input.buffer,
                   .right_type = region.operands[1].type,
@@ -85,7 +102,7 @@ Product conv_as_product(const Region& region, Emitter& emitter) {
     product.depth_strides.push_back(input.strides[axis] * conv.dilations[axis - 2]);
     row_strides[axis] *= conv.strides[axis - 2];
   }
-  product.depth_extents.push_back(filters[1]);
+  product.depth_extents.push_back(channels);
   product.depth_strides.push_back(input.strides[1]);
 
   Shape pixels = region.kernel.domain;
@@ -98,15 +115,17 @@ Product conv_as_product(const Region& region, Emitter& emitter) {
   };
   product.row_start = [=](const Expr& group, const Expr& row) {
     Index at = ir::unflatten(row, pixels);
-    at[1] = group * filters[1];
+    at[1] = group * channels;
     return ir::dot(at, row_strides) + input.offset;
   };
-  product.right = [columns, extents = product.depth_extents, &region](
-                      const Expr& group, const Expr& depth, const Expr& column) {
+  Shape extents = product.depth_extents;
+  extents.back() *= together;
+  product.right = [columns, extents, &region](const Expr& group, const Expr& depth,
+                                              const Expr& column) {
     const Index tap = ir::unflatten(depth, extents);
     Index at{group * columns + column, tap.back()};
     at.insert(at.end(), tap.begin(), tap.end() - 1);
-    return ir::substitute(region.operands[1].element, at);
+    return weight_at(region, at, 1);
   };
   return product;
 }
@@ -118,12 +137,13 @@ ProductSize product_size(const Region& region) {
   if (const auto* conv = region.as<ir::Conv>()) {
     const Shape& filters = region.operands[1].shape;
     return {conv->groups, element_count(result) / result[1], result[1] / conv->groups,
-            element_count(filters) / filters[0]};
+            element_count(filters) / filters[0] / filters[1] *
+                ceil_div(filters[1], elements_in_lane(region))};
   }
   const MatMulAxes axes(region);
   return {element_count(codegen::sizes_of(axes.batch_axes, result)),
           element_count(codegen::sizes_of(axes.row_axes, result)), result.back(),
-          region.operands[0].shape.back()};
+          ceil_div(region.operands[0].shape.back(), elements_in_lane(region))};
 }
 
 Product as_product(const Region& region, Emitter& emitter) {
@@ -157,6 +177,7 @@ void emit_depthwise(const Region& region, Emitter& emitter) {
     Expr& sum = sums[position % sums.size()];
     sum = sum + load_float(input, pixel) * load_float(weights, tap);
   }
+  // So few products of codes add up exactly in float32.
   emitter.loop(region.epilogue_of((sums[0] + sums[1]) + (sums[2] + sums[3])));
 }
 

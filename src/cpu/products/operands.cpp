@@ -3,6 +3,28 @@
 #include "ir/transform.h"
 
 namespace dynotune::cpu {
+namespace {
+
+Shape padded_shape(const Operand& input, const ir::Conv& conv) {
+  Shape padded = input.shape;
+  for (size_t axis = 2; axis < padded.size(); ++axis)
+    padded[axis] += conv.pads_before[axis - 2] + conv.pads_after[axis - 2];
+  return padded;
+}
+
+ir::Expr padded_element(const Operand& input, const Shape& before, ir::Index at,
+                        const std::vector<ir::Buffer>& buffers) {
+  ir::Expr inside = ir::integer_constant(DType::boolean, 1);
+  for (size_t axis = 2; axis < at.size(); ++axis) {
+    at[axis] = at[axis] - before[axis - 2];
+    inside = inside && ir::in_range(at[axis], input.shape[axis]);
+    // Clamped, the load needs no guard, and its loop no masks.
+    at[axis] = ir::to_index(at[axis], {0, input.shape[axis] - 1});
+  }
+  return ir::select(inside, ir::substitute(rounded_element(input, buffers), at), 0);
+}
+
+}  // namespace
 
 ir::Expr rounded_element(const Operand& operand, const std::vector<ir::Buffer>& buffers) {
   const ir::Expr& element = operand.element;
@@ -25,24 +47,33 @@ View padded_input(const Operand& input, const Shape& before, const Shape& padded
   if (padded == input.shape) {
     return float_view(input, order, [](const View& view) { return view.strides[1] <= 1; }, emitter);
   }
-  ir::Index at = ir::axis_variables(padded);
-  ir::Expr inside = ir::integer_constant(DType::boolean, 1);
-  for (size_t axis = 2; axis < at.size(); ++axis) {
-    at[axis] = at[axis] - before[axis - 2];
-    inside = inside && ir::in_range(at[axis], input.shape[axis]);
-    // Clamped, the load needs no guard, and its loop no masks.
-    at[axis] = ir::to_index(at[axis], {0, input.shape[axis] - 1});
-  }
-  const ir::Expr element = ir::substitute(rounded_element(input, emitter.buffers()), at);
-  return emitter.materialize(DType::f32, padded, ir::select(inside, element, 0), order);
+  const ir::Expr element =
+      padded_element(input, before, ir::axis_variables(padded), emitter.buffers());
+  return emitter.materialize(DType::f32, padded, element, order);
 }
 
 View padded_input(const Operand& input, const ir::Conv& conv, Emitter& emitter) {
-  Shape padded = input.shape;
-  for (size_t axis = 2; axis < padded.size(); ++axis) {
-    padded[axis] += conv.pads_before[axis - 2] + conv.pads_after[axis - 2];
-  }
-  return padded_input(input, conv.pads_before, padded, emitter);
+  return padded_input(input, conv.pads_before, padded_shape(input, conv), emitter);
+}
+
+View paired_codes(const Region& region, Emitter& emitter) {
+  const Operand& input = region.operands[0];
+  const ir::Conv conv = region.as<ir::Conv>() != nullptr ? *region.as<ir::Conv>() : ir::Conv();
+  const std::int64_t channels = input.shape[1] / conv.groups;
+  const std::int64_t even = round_up(channels, 2);
+  Shape shape = padded_shape(input, conv);
+  shape[1] = even * conv.groups;
+  ir::Index at = ir::axis_variables(shape);
+  // The weights of a spare channel are zero.
+  if (even > channels)
+    at[1] =
+        ir::floor_div(at[1], even) * channels + ir::min(ir::floor_mod(at[1], even), channels - 1);
+  const std::vector<int> order = channels_last(shape.size());
+  View view = emitter.materialize(
+      DType::i16, shape, padded_element(input, conv.pads_before, at, emitter.buffers()), order);
+  shape[1] /= 2;
+  view.strides = strides_in_order(shape, order);
+  return view;
 }
 
 }  // namespace dynotune::cpu

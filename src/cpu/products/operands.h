@@ -19,6 +19,10 @@ View padded_input(const Operand& input, const Shape& before, const Shape& padded
 /// As above, with the convolution's own padding.
 View padded_input(const Operand& input, const ir::Conv& conv, Emitter& emitter);
 
+/// A matmul's or a convolution's left codes as int16, padded, with each group's channels adjoining
+/// and filled up to an even number. The view counts in pairs.
+View paired_codes(const Region& region, Emitter& emitter);
+
 inline ir::Expr load_float(const View& view, const ir::Index& index) {
   return ir::load(view.buffer, DType::f32, {ir::dot(index, view.strides) + view.offset});
 }

@@ -8,7 +8,7 @@ namespace dynotune::cpu {
 struct PackedRight {
   PackedRight(const Product& product, int panel, Emitter& emitter);
 
-  /// A panel is [depth][columns], or words of codes in that order.
+  /// A panel is [depth][columns], of elements, pairs of codes, or words of codes.
   int weights = 0;
   std::int64_t panel_weights = 0;
   /// For an encoding: a panel is [span][scale, and offset unless the zero point is fixed][columns].

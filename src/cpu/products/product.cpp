@@ -69,6 +69,8 @@ class ProductWriter {
     writer_.source().line(fmt::format(text, std::forward<Args>(args)...));
   }
 
+  DType weight_unit() const { return product_.has_codes() ? DType::u16 : product_.right_type; }
+
   std::string helpers() const {
     const DepthWalk walk(product_);
     const std::int64_t ahead_step =
@@ -78,12 +80,12 @@ class ProductWriter {
     return fmt::format(
         "constexpr int kLanes = {}, kVectors = {}, kBlockColumns = {}, kAheadStep = {};\n"
         "constexpr long long kTaps = {}, kRun = {}, kStride = {}, kFullTiles = {};\n"
-        "typedef {} Weight;\n#define DT_LOAD_WEIGHTS load_{}\n"
+        "constexpr bool kCodes = {};\ntypedef {} Weight;\n#define DT_LOAD_WEIGHTS load_{}\n"
         "DT_FUNCTION long long tap_offset(unsigned tap) {{ return {}; }}\n"
         "DT_FUNCTION long long first_row_of(long long tile) {{\n"
         "  return tile * {} - integer_max(tile - kFullTiles, 0LL);\n}}\n{}",
         tiling_.lanes, tiling_.vectors, block_columns_, ahead_step, walk.taps, walk.run,
-        walk.stride, full_tiles, codegen::storage_type(product_.right_type),
+        walk.stride, full_tiles, product_.has_codes(), codegen::storage_type(weight_unit()),
         name_of(product_.right_type), walk.tap_offset, tiling_.rows,
 #include "cpu/products/packing.h"
 #include "embedded/tile.cxx.inc"
@@ -171,7 +173,7 @@ class ProductWriter {
   std::int64_t ahead_bytes() const {
     if (tiling_.keeps_right)
       return ceil_div(tiling_.rows * size_.depth * 4, ceil_div(size_.columns, tiling_.panel()));
-    return size_.depth * tiling_.panel() * static_cast<std::int64_t>(size_of(product_.right_type)) /
+    return size_.depth * tiling_.panel() * static_cast<std::int64_t>(size_of(weight_unit())) /
            tiling_.block_tiles;
   }
 
@@ -196,14 +198,15 @@ class ProductWriter {
       line("lines[row][{}] = (const char*)({} + {});", k,
            writer_.source().pointer(streams[k].buffer), writer_.source().value(streams[k].start));
     }
-    line("starts[row] = {} + {};", writer_.source().pointer(product_.left_buffer),
+    line("starts[row] = (const float*){} + {};", writer_.source().pointer(product_.left_buffer),
          writer_.source().value(product_.row_start(batch_, row_)));
     writer_.close();
     line("alignas(64) float sums[{}][kBlockColumns];", block_rows);
     writer_.open(fmt::format("for (int panel = 0; panel < {}; ++panel)", tiling_.block_panels));
     line("const long long own_panel = (batch * {} + column_block) * {} + panel;", column_blocks_,
          tiling_.block_panels);
-    line("const auto* weights = {} + own_panel * {}LL;", writer_.source().pointer(packed_.weights),
+    line("const auto* weights = {}{} + own_panel * {}LL;",
+         product_.has_codes() ? "(const Weight*)" : "", writer_.source().pointer(packed_.weights),
          packed_.panel_weights);
     writer_.open("for (int tile = 0; tile < tiles; ++tile)");
     line("const int row = first_row_of(first_tile + tile) - first_row;");
@@ -239,7 +242,8 @@ class ProductWriter {
                                              size_.columns, lanes.start));
     }
     // The sum gets an index of its own, so that nothing made from it is taken for invariant.
-    const Expr sum = ir::load(ir::kAccumulator, DType::f32, {ir::variable(4, 2)});
+    const Expr sum = ir::load(ir::kAccumulator, product_.has_codes() ? DType::i32 : DType::f32,
+                              {ir::variable(4, 2)});
     const ir::Kernel& epilogue = product_.epilogue;
     const ir::Index point = product_.point(batch_, row_, column);
     const Expr value = ir::replace_loads(
@@ -251,7 +255,8 @@ class ProductWriter {
     if (!ir::is_always(is_row)) line("if (!{}) continue;", writer_.source().value(is_row));
     writer_.hoist_across(value, lanes);
     writer_.open_lanes(lanes);
-    writer_.source().bind(sum, "sums[row][lane]");
+    writer_.source().bind(
+        sum, product_.has_codes() ? "((const int*)sums[row])[lane]" : "sums[row][lane]");
     writer_.source().store(
         epilogue.buffer,
         {{ir::substitute(epilogue.address, point), value,

@@ -20,7 +20,7 @@ struct ProductSize {
 struct Product {
   ProductSize size;
 
-  /// float32.
+  /// float32, or codes as int16. Those are multiplied in pairs, and the depth counts pairs.
   int left_buffer = 0;
   std::function<ir::Expr(const ir::Expr& batch, const ir::Expr& row)> row_start;
   /// From a row's start, its elements lie at these strides. The extents multiply to the depth.
@@ -33,6 +33,8 @@ struct Product {
   DType right_type = DType::f32;
   /// If set, the right side is packed as these parts instead, and decoded in registers.
   std::optional<Encoding> encoding;
+
+  bool has_codes() const { return right_type == DType::i8; }
 
   /// As a region's, and the point of its domain that each result is.
   ir::Kernel epilogue;

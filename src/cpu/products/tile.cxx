@@ -18,6 +18,31 @@ DT_FUNCTION void add_product(Vector& sum, Vector a, Vector b) {
 #endif
 }
 
+// With codes, each lane of an operand holds two int16, and each lane of the sums an int32.
+DT_FUNCTION void add_pairs(Vector& sum, Vector a, Vector b) {
+#if defined(__AVX2__)
+  Vector result = sum, products;
+  asm("vpmaddwd %3, %2, %1; vpaddd %1, %0, %0" : "+v"(result), "=&v"(products) : "v"(a), "v"(b));
+  sum = result;
+#else
+  typedef int Integers __attribute__((vector_size(4 * kLanes)));
+  const Integers x = (Integers)a, y = (Integers)b;
+  sum = (Vector)((Integers)sum + (x << 16 >> 16) * (y << 16 >> 16) + (x >> 16) * (y >> 16));
+#endif
+}
+
+DT_FUNCTION Vector load_int8(const unsigned short* from) {
+  typedef signed char Bytes __attribute__((vector_size(2 * kLanes), aligned(2)));
+#if defined(__AVX2__)
+  Vector result;
+  asm("vpmovsxbw %1, %0" : "=v"(result) : "m"(*(const Bytes*)from));
+  return result;
+#else
+  typedef short Shorts __attribute__((vector_size(4 * kLanes)));
+  return (Vector)__builtin_convertvector(*(const Bytes*)from, Shorts);
+#endif
+}
+
 DT_FUNCTION Vector load_float32(const float* from) { return *(const LooseVector*)from; }
 
 DT_FUNCTION Vector load_bfloat16(const unsigned short* from) {
@@ -48,9 +73,13 @@ DT_FUNCTION void add_layer(Vector (&sums)[kRows][kVectors], const float* const (
   for (int v = 0; v < kVectors; ++v) columns[v] = DT_LOAD_WEIGHTS(weights + v * kLanes);
 #pragma GCC unroll 16
   for (int r = 0; r < kRows; ++r) {
-    const Vector element = rows[r][at] - Vector{};
+    const Vector element =
+        kCodes ? (Vector)(((const unsigned*)rows[r])[at] + Words{}) : rows[r][at] - Vector{};
 #pragma GCC unroll 16
-    for (int v = 0; v < kVectors; ++v) add_product(sums[r][v], element, columns[v]);
+    for (int v = 0; v < kVectors; ++v) {
+      if (kCodes) add_pairs(sums[r][v], element, columns[v]);
+      else add_product(sums[r][v], element, columns[v]);
+    }
   }
 }
 

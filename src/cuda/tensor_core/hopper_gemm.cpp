@@ -134,7 +134,8 @@ void emit_hopper_gemm(const HopperLayout& layout, const PitchedProduct& product,
               {"kPrefetchWeights", !holds_weights && prefetches_weights(choices)},
               {"kInputPolicy", cache_policy(kInputCache, layout, choices)},
               {"kWeightPolicy", cache_policy(kWeightCache, layout, choices)}});
-  kernel.add_to_config(layout.half_sums ? "using Sum = unsigned;" : "using Sum = float;");
+  kernel.set({{"kIntegers", is_integer(product.type)}});
+  kernel.add_to_config(fmt::format("using Sum = {};", sum_type(product.type, layout.half_sums)));
   kernel.add_to_config(wgmma_function(
       "multiply",
       {.columns = layout.columns, .type = product.type, .half_sums = layout.half_sums}));

@@ -137,13 +137,13 @@ int PitchedProduct::pack_weights(Emitter& emitter) const {
       at[3] * 32 + ir::floor_div(at[5], 2) * 8 + at[4] * 2 + ir::floor_mod(at[5], 2);
   const Expr channel = at[0] * slice_depth() + swizzled * piece() + at[7];
   const int buffer =
-      emitter.derived(type, element_count(shape) + kSpareWeightColumns * slice_depth());
+      emitter.derived(filter_type(), element_count(shape) + kSpareWeightColumns * slice_depth());
   emitter.loop({.domain = shape,
                 .buffer = buffer,
                 .address = ir::flatten(at, shape),
                 .value = ir::cast(zero_unless(column < columns && channel < channels,
                                               filter(column, at[1], at[2], channel)),
-                                  DType::f32)});
+                                  ir::arithmetic_type(filter_type()))});
   return buffer;
 }
 

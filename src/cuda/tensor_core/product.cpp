@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "ir/codes.h"
 #include "ir/transform.h"
 #include "plan/emitter.h"
 
@@ -126,14 +127,24 @@ std::optional<Product> conv_product(const Region& region) {
 
 RunCode Product::epilogue(int lanes) const {
   const RunSpace space{rows(), columns, lanes};
-  return RunCode::storing(space, region->kernel, point(space.row(), space.column()),
-                          region->buffers);
+  const ir::Kernel kernel =
+      region->epilogue_of(ir::load(ir::kAccumulator, is_float(type) ? DType::f32 : DType::i32, {}));
+  return RunCode::storing(space, kernel, point(space.row(), space.column()), region->buffers);
+}
+
+std::optional<Product> Product::in_halves() const {
+  constexpr std::int64_t kDeepestExactSum = (1 << 24) / (255 * 128);
+  const std::int64_t depth = element_count(region->operands[1].shape) / columns;
+  if (type == DType::f8e4m3 || (ir::is_code(type) && depth > kDeepestExactSum)) return std::nullopt;
+  Product product = *this;
+  if (element_bytes() == 1) product.type = DType::f16;
+  return product;
 }
 
 std::optional<Product> as_product(const Region& region) {
   if (!region.as<ir::MatMul>() && !region.as<ir::Conv>()) return std::nullopt;
   const DType type = region.operands[0].type;
-  if (!is_float(type) || size_of(type) > 2 || region.operands[1].type != type ||
+  if (size_of(type) > 2 || region.operands[1].type != (ir::is_code(type) ? DType::i8 : type) ||
       region.flops() == 0 || !reads_only_constants(region.operands[1].element, region.buffers)) {
     return std::nullopt;
   }

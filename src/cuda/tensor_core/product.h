@@ -31,6 +31,7 @@ struct Product {
       std::function<ir::Expr(const ir::Expr&, const ir::Expr&, const ir::Expr&, const ir::Expr&)>;
 
   const Region* region = nullptr;
+  /// Of the input as it is multiplied.
   DType type = DType::f16;
   std::int64_t images = 0;
   std::int64_t channels = 0;
@@ -50,13 +51,16 @@ struct Product {
   std::int64_t rows() const { return images * y.output * x.output; }
   std::int64_t taps() const { return y.taps * x.taps; }
   int element_bytes() const { return static_cast<int>(size_of(type)); }
+  DType filter_type() const { return is_integer(type) ? DType::i8 : type; }
   /// The elements in 16 bytes.
   int piece() const { return 16 / element_bytes(); }
   RunCode epilogue(int lanes = 8) const;
+  /// The same product in a 16-bit type, if that is exact, as it is for a short sum of codes.
+  std::optional<Product> in_halves() const;
 };
 
-/// Nothing unless the region multiplies narrow floats by one constant matrix or bank of filters.
-/// `region` must outlive the result.
+/// Nothing unless the region multiplies narrow floats or codes by one constant matrix or bank of
+/// filters. `region` must outlive the result.
 std::optional<Product> as_product(const Region& region);
 
 /// Whether to take the rows from the last to the first. It reads a knob if the product is too large

@@ -74,16 +74,13 @@ std::vector<EstimatedTactic> tensor_core_candidates(const TacticRequest& request
   if (request.region.as<ir::Attention>()) return attention_candidates(request.region, request.gpu);
   const std::optional<Product> product = as_product(request.region);
   if (!product) return {};
-  if (product->bundles > 1) {
-    return product->element_bytes() == 2 ? direct_gemm_candidates(*product, request.gpu)
-                                         : std::vector<EstimatedTactic>();
-  }
-  std::vector<EstimatedTactic> all = hopper_gemm_candidates(*product, request);
-  if (product->element_bytes() == 2) {
-    for (const auto& more : {direct_gemm_candidates, warp_gemm_candidates}) {
-      std::ranges::move(more(*product, request.gpu), std::back_inserter(all));
-    }
-  }
+  std::vector<EstimatedTactic> all;
+  const auto add = [&](std::vector<EstimatedTactic> more) {
+    std::ranges::move(more, std::back_inserter(all));
+  };
+  if (product->bundles == 1) add(hopper_gemm_candidates(*product, request));
+  if (const auto halves = product->in_halves()) add(direct_gemm_candidates(*halves, request.gpu));
+  if (product->bundles == 1) add(warp_gemm_candidates(*product, request.gpu));
   return all;
 }
 

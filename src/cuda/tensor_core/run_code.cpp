@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ir/codes.h"
 #include "ir/graph.h"
 #include "ir/transform.h"
 
@@ -24,9 +25,9 @@ bool is_vector_load(const Expr& expr, const RunSpace& space,
   const Expr& address = access->load.operand(0);
   const Expr first = address - space.lane();
   const std::int64_t unit = std::min<std::int64_t>(space.lanes, 16 / size_of(buffer.type));
-  return (buffer.type == DType::f16 || buffer.type == DType::bf16 || buffer.type == DType::f32) &&
-         !address->has_load && !first.depends_on(space.lane()) &&
-         ir::alignment_of(first, unit) == unit &&
+  return size_of(buffer.type) <= 4 && buffer.type != DType::boolean &&
+         space.lanes * size_of(buffer.type) >= 4 && !address->has_load &&
+         !first.depends_on(space.lane()) && ir::alignment_of(first, unit) == unit &&
          (address->range.within(0, buffer.count - 1) ||
           (buffer.count % space.lanes == 0 && ir::alignment_of(first, space.lanes) == space.lanes));
 }
@@ -38,7 +39,7 @@ RunCode::RunCode(const RunSpace& space, Expr value, DType result_type,
     : space_(space), value_(std::move(value)), result_type_(result_type) {
   // Each lane has a sum of its own.
   value_ = ir::replace_loads(value_, [&](const Expr& load) {
-    return is_sum(load) ? ir::load(ir::kAccumulator, DType::f32, {space.lane()}) : load;
+    return is_sum(load) ? ir::load(ir::kAccumulator, load->type, {space.lane()}) : load;
   });
   find_parts(value_, buffers);
 }
@@ -93,7 +94,7 @@ void RunCode::find_parts(const Expr& root, const std::vector<ir::Buffer>& buffer
     }
     Part part{expr};
     if (is_vector) part.vector_of = buffers[GuardedLoad::of(expr)->load->integer];
-    part.is_column = expr->type == DType::f32 && !expr.depends_on(space_.row()) &&
+    part.is_column = size_of(expr->type) == 4 && !expr.depends_on(space_.row()) &&
                      registers(true) + words_of(part) <= kMostColumnRegisters &&
                      std::ranges::all_of(loads, [&](const Expr& load) {
                        return !space_.early_columns || buffers[load->integer].is_constant();
@@ -141,7 +142,8 @@ int RunCode::instructions() const {
   ir::visit({value_}, [&](const Expr& expr) {
     if (expr->is_index || !expr->has_load || is_sum(expr)) return;
     const bool is_function = ir::kind_of(expr->op) == ir::OpKind::function;
-    count += is_function ? 8 : 1;
+    // Rounding, both limits and the conversion are one instruction.
+    count += is_function ? 8 : ir::real_behind(expr) ? -2 : 1;
   });
   return count;
 }

@@ -92,7 +92,7 @@ class RunCode {
   void print_fetch(codegen::SourceWriter& writer, bool of_column) const;
   void print_vector_load(codegen::SourceWriter& writer, size_t number) const;
   void bind_parts(codegen::SourceWriter& writer) const;
-  void print_store(codegen::SourceWriter& writer, const std::vector<std::string>& results) const;
+  void print_store(codegen::SourceWriter& writer, const std::vector<ir::Expr>& results) const;
   void print_results(codegen::SourceWriter& writer) const;
   std::string member(size_t number) const;
 

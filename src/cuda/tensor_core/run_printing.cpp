@@ -2,6 +2,7 @@
 #include "base/error.h"
 #include "codegen/spelling.h"
 #include "cuda/tensor_core/run_code.h"
+#include "ir/codes.h"
 #include "ir/graph.h"
 #include "ir/transform.h"
 
@@ -9,24 +10,6 @@ namespace dynotune::cuda {
 
 using codegen::SourceWriter;
 using ir::Expr;
-
-namespace {
-
-/// Floats, as the 32-bit words that hold them in `type`.
-std::vector<std::string> as_words(const std::vector<std::string>& values, DType type) {
-  const auto pair = [&](size_t k) {
-    return fmt::format("pack_{}({}, {})", codegen::narrow_suffix(type), values[k], values[k + 1]);
-  };
-  std::vector<std::string> words;
-  for (size_t k = 0; k < values.size(); k += 4 / size_of(type)) {
-    words.push_back(size_of(type) == 4   ? fmt::format("__float_as_uint({})", values[k])
-                    : size_of(type) == 2 ? pair(k)
-                                         : fmt::format("{} | {} << 16", pair(k), pair(k + 2)));
-  }
-  return words;
-}
-
-}  // namespace
 
 std::string RunCode::member(size_t number) const {
   return fmt::format("{}.p{}", parts_[number].is_column ? "column" : "fetched", number);
@@ -78,30 +61,30 @@ void RunCode::bind_parts(SourceWriter& writer) const {
     const Part& part = parts_[number];
     const std::vector<Expr> lanes = lanes_of(part.expr);
     for (size_t lane = 0; lane < lanes.size(); ++lane) {
-      std::string text = fmt::format("{}[{}]", member(number), lane);
-      if (part.vector_of && part.vector_of->type == DType::f32) {
-        text = fmt::format("__uint_as_float({})", text);
-      } else if (part.vector_of) {
-        text = fmt::format("{}_{}({}[{}])", lane % 2 == 0 ? "low" : "high",
-                           codegen::narrow_suffix(part.vector_of->type), member(number), lane / 2);
-      }
-      writer.bind(lanes[lane], text);
+      const size_t word = part.vector_of ? lane * size_of(part.vector_of->type) / 4 : lane;
+      const std::string text = fmt::format("{}[{}]", member(number), word);
+      writer.bind(lanes[lane], part.vector_of ? codegen::spell_lane(part.vector_of->type, text,
+                                                                    static_cast<int>(lane))
+                                              : text);
     }
   }
   for (int lane = 0; lane < space_.lanes; ++lane) {
     writer.bind(ir::load(ir::kAccumulator, DType::f32, {lane}), fmt::format("values[{}]", lane));
+    writer.bind(ir::load(ir::kAccumulator, DType::i32, {lane}),
+                fmt::format("__float_as_int(values[{}])", lane));
   }
 }
 
-void RunCode::print_store(SourceWriter& writer, const std::vector<std::string>& results) const {
+void RunCode::print_store(SourceWriter& writer, const std::vector<Expr>& results) const {
   const Expr first = store_->address - space_.lane();
   const std::int64_t unit = std::min<std::int64_t>(space_.lanes, 16 / size_of(result_type_));
-  if (value_->type == DType::f32 && !first.depends_on(space_.lane()) &&
-      ir::alignment_of(first, unit) == unit && !store_->condition.depends_on(space_.lane())) {
+  if ((value_->type == DType::f32 || ir::is_code(value_->type)) &&
+      !first.depends_on(space_.lane()) && ir::alignment_of(first, unit) == unit &&
+      !store_->condition.depends_on(space_.lane())) {
     const std::string pointer = writer.pointer(store_->buffer, true);
     const std::string offset = writer.value(first);
     writer.line(fmt::format("tc::store_words({} + {}, {{{}}}, is_real && {});", pointer, offset,
-                            fmt::join(as_words(results, result_type_), ", "),
+                            fmt::join(writer.words(result_type_, results), ", "),
                             writer.value(store_->condition)));
     return;
   }
@@ -117,13 +100,12 @@ void RunCode::print_store(SourceWriter& writer, const std::vector<std::string>& 
 }
 
 void RunCode::print_results(SourceWriter& writer) const {
+  std::vector<Expr> lanes;
   std::vector<std::string> results;
-  results.reserve(space_.lanes);
-  for (int lane = 0; lane < space_.lanes; ++lane) {
-    results.push_back(writer.value(at_lane(value_, lane)));
-  }
-  if (store_) return print_store(writer, results);
-  if (packs_) results = as_words(results, result_type_);
+  for (int lane = 0; lane < space_.lanes; ++lane)
+    results.push_back(writer.value(lanes.emplace_back(at_lane(value_, lane))));
+  if (store_) return print_store(writer, lanes);
+  if (packs_) results = writer.words(result_type_, lanes);
   const bool is_packed = packs_ && parts_.size() == 1 && parts_[0].expr.same_as(value_) &&
                          parts_[0].vector_of && parts_[0].vector_of->type == result_type_;
   for (size_t k = 0; k < results.size(); ++k) {

@@ -7,6 +7,7 @@
 #include "cuda/tensor_core/cost.h"
 #include "cuda/tensor_core/estimated_tactic.h"
 #include "cuda/tensor_core/pitched_product.h"
+#include "cuda/tensor_core/wgmma.h"
 
 namespace dynotune::cuda {
 namespace {
@@ -46,7 +47,7 @@ struct WarpGemm {
   double estimate(const WarpTiling& tiling, const GpuInfo& gpu) const {
     const double waves = ceil_div(blocks(tiling), gpu.multiprocessors);
     const double elements = tiling.rows * tiling.columns;
-    const double products = elements * product.slice_depth() / 1024;
+    const double products = elements * product.row_bytes() / 2048;
     const double copies = stage_bytes(tiling) / 32.0;
     const double tile =
         steps() * (std::max(products, copies) + 0.3 * std::min(products, copies) + 60) +
@@ -67,13 +68,15 @@ struct WarpGemm {
                 {"kImagePitch", product.image_pitch},
                 {"kLinePitch", product.line_pitch},
                 {"kPixelPitch", product.pixel_pitch},
-                {"kBfloat", product.type == DType::bf16},
+                {"kElementBytes", product.element_bytes()},
                 {"kSteps", steps()},
                 {"kTileRows", tiling.rows},
                 {"kTileColumns", tiling.columns},
                 {"kWarpsDown", tiling.warps_down},
                 {"kWarpsAcross", tiling.warps_across},
                 {"kStages", tiling.stages}});
+    kernel.add_to_config(fmt::format("using Sum = {};", sum_type(product.type)));
+    kernel.add_to_config(mma_function("multiply", product.type));
     epilogue.print(kernel.writer(), "Epilogue", "0");
     const std::string start = kernel.writer().pointer(input.buffer);
     kernel.emit(fmt::format("tc::warp_gemm<Config>({} + {}, {}, Epilogue{{arguments}})", start,
@@ -89,6 +92,7 @@ struct WarpGemm {
 }  // namespace
 
 std::vector<EstimatedTactic> warp_gemm_candidates(const Product& product, const GpuInfo& gpu) {
+  if (product.type == DType::f8e4m3 && !gpu.has_fp8()) return {};
   const auto gemm = std::make_shared<const WarpGemm>(
       WarpGemm{pitched(product).with_lines_merged(), product.epilogue()});
   std::vector<EstimatedTactic> candidates;

@@ -1,5 +1,7 @@
 #include "ir/heavy/heavy.h"
 
+#include "ir/codes.h"
+
 namespace dynotune::ir {
 
 std::string_view Heavy::name() const {
@@ -15,7 +17,11 @@ Shape Heavy::result_shape(const OperandShapes& shapes) const {
 }
 
 Expr Heavy::element(const OperandShapes& shapes, const OperandReader& read) const {
-  return visit([&](const auto& kind) { return kind.element(shapes, read); });
+  const auto widened = [&](int position, const Index& index) {
+    const Expr element = read(position, index);
+    return is_code(element->type) ? cast(element, DType::i32) : element;
+  };
+  return visit([&](const auto& kind) { return kind.element(shapes, widened); });
 }
 
 double Heavy::flops(const OperandShapes& shapes) const {

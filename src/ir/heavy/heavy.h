@@ -32,6 +32,7 @@ class Heavy {
   std::string_view name() const;
   size_t operand_count() const;
   Shape result_shape(const OperandShapes& shapes) const;
+  /// Codes are multiplied and summed as int32.
   Expr element(const OperandShapes& shapes, const OperandReader& read) const;
   double flops(const OperandShapes& shapes) const;
   std::string fields(const Speller& spell) const;

@@ -8,7 +8,8 @@ using OperandShapes = std::vector<Shape>;
 /// Gives element `index` of operand `position`.
 using OperandReader = std::function<Expr(int position, const Index& index)>;
 
-/// The load source that stands for a heavy operation's result, in float32, at the current point.
+/// The load source that stands for a heavy operation's result at the current point: a float32, or
+/// an int32 for a product of codes.
 inline constexpr int kAccumulator = -1;
 
 /// All that the compiler must know of a heavy operation, whichever back end runs it.

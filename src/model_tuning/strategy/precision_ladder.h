@@ -13,7 +13,8 @@ struct PrecisionSearch {
 };
 
 /// Starts from fp16. Where that is too coarse or overflows, it widens as little as it must; where
-/// it leaves room under the limit, it moves sites to fp8. `error_bound` is as in MixFamily.
+/// it leaves room under the limit, it quantises sites: to int8 and then fp8, or in a decoder its
+/// weights to four and then eight bits. `error_bound` is as in MixFamily.
 PrecisionSearch find_precision(const History& history, double error_bound);
 
 }  // namespace dynotune::model_tuning

@@ -11,6 +11,8 @@ constexpr size_t kMaxProbesOfAKind = 8;
 constexpr size_t kMaxRefinements = 8;
 constexpr int kFittingPasses = 200;
 constexpr int kTimingPasses = 6;
+/// With all sites bold and this share of the cost, hardly any of them can be losing.
+constexpr double kClearGain = 0.85;
 
 /// For each site, whether it is bold.
 using Mix = std::vector<bool>;
@@ -53,10 +55,20 @@ class Mixer {
     }
   }
 
+  Point boldest() const { return point_of(Mix(sites_.size(), true)); }
+
+  Point best_tried() const {
+    const Trial* best = nullptr;
+    for (const Trial& trial : history_.state().trials) {
+      if (mix_at(trial.point) && (best == nullptr || history_.beats(trial, *best))) best = &trial;
+    }
+    return best != nullptr ? best->point : family_.base;
+  }
+
   MixSearch search() {
     if (sites_.empty()) return {};
     const Point safest = point_of(Mix(sites_.size(), false));
-    const Point boldest = point_of(Mix(sites_.size(), true));
+    const Point boldest = this->boldest();
     MixSearch search{.wanted = history_.missing({boldest, safest})};
     if (!search.wanted.empty() ||
         !is_worth_mixing(*history_.trial_at(safest), *history_.trial_at(boldest))) {
@@ -97,8 +109,13 @@ class Mixer {
 
   bool is_worth_mixing(const Trial& safest, const Trial& boldest) const {
     const Goal& goal = history_.goal();
-    if (!is_accurate(goal, safest) || (is_accurate(goal, boldest) && !wants_front())) return false;
-    if (!goal.is_measured(safest) || !goal.is_measured(boldest)) return true;
+    if (!is_accurate(goal, safest)) return false;
+    const bool is_measured = goal.is_measured(safest) && goal.is_measured(boldest);
+    if (family_.may_lose && is_measured &&
+        goal.costs(boldest)[0] > kClearGain * goal.costs(safest)[0])
+      return true;
+    if (is_accurate(goal, boldest) && !wants_front()) return false;
+    if (!is_measured) return true;
     const std::vector<double> bold = goal.costs(boldest);
     return !std::ranges::equal(bold, goal.costs(safest), std::greater_equal());
   }
@@ -109,6 +126,26 @@ class Mixer {
       point[parameters_[at]] = (mix[at] ? all_bold_ : all_safe_)[parameters_[at]];
     }
     return point;
+  }
+
+  /// Nothing for a point outside the family.
+  std::optional<Mix> mix_at(const Point& point) const {
+    Mix mix;
+    for (const size_t parameter : parameters_)
+      mix.push_back(point[parameter] == all_bold_[parameter]);
+    return point_of(mix) == point ? std::optional(mix) : std::nullopt;
+  }
+
+  /// Whether the smallest probe that it was timed in lost time.
+  bool loses(size_t site) const {
+    const Observation* smallest = nullptr;
+    const auto size = [](const Observation& seen) { return std::ranges::count(seen.mix, true); };
+    for (const Observation& seen : observations_) {
+      if (seen.mix[site] && seen.saved != 0 &&
+          (smallest == nullptr || size(seen) < size(*smallest)))
+        smallest = &seen;
+    }
+    return family_.may_lose && smallest != nullptr && smallest->saved < 0;
   }
 
   /// Bold stretches of the model, then bold kinds of layer; or each site alone if they are few.
@@ -137,15 +174,11 @@ class Mixer {
     const bool has_costs =
         cost_units().contains(goal.objectives[0].name) && goal.is_measured(safest);
     for (const Trial& trial : history_.state().trials) {
-      Mix mix;
-      for (const size_t parameter : parameters_) {
-        mix.push_back(trial.point[parameter] == all_bold_[parameter]);
-      }
-      if (point_of(mix) != trial.point || !(trial.ok() || trial.status == TrialStatus::wrong))
-        continue;
+      const std::optional<Mix> mix = mix_at(trial.point);
+      if (!mix || !(trial.ok() || trial.status == TrialStatus::wrong)) continue;
       // An error of 1 is as wrong as can be told.
       observations_.push_back(
-          {std::move(mix), std::clamp(relative_error(trial), 1e-12, 1.0), is_accurate(goal, trial),
+          {*mix, std::clamp(relative_error(trial), 1e-12, 1.0), is_accurate(goal, trial),
            has_costs && goal.is_measured(trial) ? goal.costs(safest)[0] - goal.costs(trial)[0]
                                                 : 0});
     }
@@ -194,7 +227,7 @@ class Mixer {
     Mix mix(sites_.size(), false);
     double room = allowed * allowed - squares_.back();
     for (const size_t at : order) {
-      mix[at] = squares_[at] <= room;
+      mix[at] = squares_[at] <= room && !loses(at);
       if (mix[at]) room -= squares_[at];
     }
     return mix;
@@ -214,7 +247,14 @@ class Mixer {
 }  // namespace
 
 MixSearch find_mix(const History& history, const MixFamily& family) {
-  return Mixer(history, family).search();
+  Mixer mixer(history, family);
+  MixSearch search = mixer.search();
+  if (search.wanted.empty()) search.best = mixer.best_tried();
+  return search;
+}
+
+Point boldest_mix(const History& history, const MixFamily& family) {
+  return Mixer(history, family).boldest();
 }
 
 }  // namespace dynotune::model_tuning

@@ -11,6 +11,7 @@
 #include "engine/engine_file.h"
 #include "engine/session.h"
 #include "model_tuning/protocol.h"
+#include "model_tuning/quantized_space.h"
 #include "model_tuning/recipe.h"
 #include "model_tuning/route_space.h"
 #include "model_tuning/worker/service.h"
@@ -178,10 +179,13 @@ class EngineBuilder : public Builder {
   BuildDeadline* deadline() override { return &compiler_->deadline(); }
 
   std::shared_ptr<BuiltRoute> build(const Route& route, const std::vector<Case>& cases) override {
-    std::vector<Sample> searched;
-    for (const Case& each : cases)
-      std::copy_n(each.samples.begin(), each.searched, std::back_inserter(searched));
-    calibrate_for(route, *compiler_, searched);
+    std::vector<Sample> samples = calibration_samples(cases);
+    // fp8's coarse scales hardly follow the samples, so it makes do with any.
+    if (samples.empty() && !needs_real_samples(route)) {
+      for (const Case& each : cases)
+        std::copy_n(each.samples.begin(), each.searched, std::back_inserter(samples));
+    }
+    calibrate_for(route, *compiler_, samples);
     return std::make_shared<BuiltEngine>(compiler_, route, cases);
   }
 

@@ -104,19 +104,21 @@ DynamicCodes dynamically_quantized(Node& node, Value x) {
   ir::Graph& graph = node.graph;
   const TrueShape shape = node.ranges.shape_of(x);
   const Reduction all(shape, axis_range(0, static_cast<int>(shape.size())));
-  const auto end_of_range = [&](Op op) {
-    const auto body = [&](const Index& at) {
-      return ir::binary(op, all.over(op, at, [&](const Index& k) { return graph.at(x, k); }), 0);
+  // Both ends are one tensor, and so are the scale and the zero point: each is then one kernel.
+  const Value reaches = graph.map(DType::f32, {2}, [&](const Index& end) {
+    const auto outward = [&](const Index& k) {
+      return select(end[0] < 1, -graph.at(x, k), graph.at(x, k));
     };
-    return all.map(node.ranges, graph.type(x), body, false);
-  };
-  const Value low = end_of_range(Op::min);
-  const Value scale = graph.pointwise(
-      DType::f32, {low, end_of_range(Op::max)},
-      [](const Elements& e) { return select(equal(e[0], e[1]), 1, (e[1] - e[0]) / 255); });
-  const Value zero = graph.pointwise(DType::u8, {low, scale}, [](const Elements& e) {
-    return saturated(-e[0] / e[1], DType::u8);
+    return max(all.over(Op::max, Index(shape.size(), 0), outward), 0);
   });
+  const Value grid = graph.map(DType::f32, {2}, [&](const Index& which) {
+    const Expr below = graph.at(reaches, {0});
+    const Expr span = graph.at(reaches, {1}) + below;
+    const Expr step = select(equal(span, 0), 1, span / 255);
+    return select(which[0] < 1, step, cast(saturated(below / step, DType::u8), DType::f32));
+  });
+  const Value scale = graph.map(DType::f32, {}, [&](const Index&) { return graph.at(grid, {0}); });
+  const Value zero = graph.map(DType::u8, {}, [&](const Index&) { return graph.at(grid, {1}); });
   const auto quantized = [](const Elements& e) { return saturated(e[0] / e[1], DType::u8, e[2]); };
   return {graph.pointwise(DType::u8, {x, scale, zero}, quantized), scale, zero};
 }

@@ -153,7 +153,7 @@ class Engine:
 
         Args:
             weights: A model with the same nodes, or arrays by the names of its initializers.
-            inputs: Samples, to redo fp8's calibration and to check a narrow precision. A PyTorch
+            inputs: Samples, to redo the calibration and to check a narrow precision. A PyTorch
                 module is exported with them.
         """
         if isinstance(weights, Mapping):
@@ -198,10 +198,11 @@ def build(
     Args:
         model: A path, an onnx.ModelProto or its bytes; or a PyTorch module or exported program.
         output: Where to save the engine as well.
-        precision: "fp32", "tf32", "fp16", "bf16" or "fp8", instead of the model's own types.
+        precision: "fp32", "tf32", "fp16", "bf16", "fp8", "int8", "int8_weights" or "int4",
+            instead of the model's own types.
         route: Knob settings, such as "-schedule:pdl=off"; see `knobs`.
-        inputs: Samples, each a dict of arrays or a file: shapes to build for, and what fp8 is
-            calibrated on.
+        inputs: Samples, each a dict of arrays or a file: shapes to build for, and what a
+            quantised precision is calibrated on.
         shapes: More shapes to build for, such as {"image": (1, 3, 224, 224)}, or a list of those.
         dims: Sizes of named dimensions to build for, such as {"batch": [1, 8]}, or ranges, such as
             {"length": "1..512"}, all of which are then served with no compilation.

@@ -151,7 +151,7 @@ function showPrecision() {
   if (!sites.length) return;
   sites.sort(([a], [b]) => a.localeCompare(b, "en", { numeric: true }));
   const known = new Map([["fp32", "#475e8f"], ["tf32", "#3d8fd6"], ["bf16", "#8a6bd1"],
-    ["fp16", "#1fa97c"], ["fp8", "#eb9a2b"], ["int8", "#d9577e"]]);
+    ["fp16", "#1fa97c"], ["fp8", "#eb9a2b"], ["int8", "#d9577e"], ["int4", "#a8325a"]]);
   const colourOf = (type) => known.get(type) ?? `hsl(${study.names.indexOf(type) * 67} 50% 55%)`;
   const types = [...new Set(sites.map(([, type]) => type))];
   show("precision",

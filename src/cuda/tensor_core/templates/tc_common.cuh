@@ -103,6 +103,13 @@ TC_INLINE void gather_run(const float* sums, int band, int half, float (&values)
   for (int i = 0; i < 8; ++i) values[i] = sums[band * 16 + i / 2 * 4 + half * 2 + i % 2];
 }
 
+// Integer sums travel to the epilogue as the bits of floats.
+TC_INLINE void gather_run(const int* sums, int band, int half, float (&values)[8]) {
+#pragma unroll
+  for (int i = 0; i < 8; ++i)
+    values[i] = __int_as_float(sums[band * 16 + i / 2 * 4 + half * 2 + i % 2]);
+}
+
 TC_INLINE void gather_run(const unsigned* pairs, int band, int half, float (&values)[8]) {
 #pragma unroll
   for (int i = 0; i < 4; ++i) {
@@ -116,14 +123,18 @@ using Piece = float4[32];
 
 // Adds kCount pieces that lie kStride apart, always in the same order, so that the result does not
 // depend on timing.
-template <int kCount, int kStride>
+template <int kCount, int kStride, bool kIntegers = false>
 TC_INLINE void add_pieces(const Piece* pieces, int lane, float* values) {
 #pragma unroll
   for (int i = 0; i < kCount; ++i) {
     const float4 part = pieces[i * kStride][lane];
     const float terms[] = {part.x, part.y, part.z, part.w};
 #pragma unroll
-    for (int k = 0; k < 4; ++k) values[k] = i == 0 ? terms[k] : values[k] + terms[k];
+    for (int k = 0; k < 4; ++k) {
+      values[k] = i == 0      ? terms[k]
+                  : kIntegers ? __int_as_float(__float_as_int(values[k]) + __float_as_int(terms[k]))
+                              : values[k] + terms[k];
+    }
   }
 }
 

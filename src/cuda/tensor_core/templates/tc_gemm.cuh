@@ -233,8 +233,8 @@ struct GemmConsumer {
       const int slot = round * kWarps + warp;
       if (Pipeline::kPatches % (C::kSplit * kWarps) != 0 && slot >= pipeline.own_patches()) break;
       float values[8];
-      add_pieces<C::kSplit, 2>(inbox + slot * C::kSplit * 2, lane, values);
-      add_pieces<C::kSplit, 2>(inbox + slot * C::kSplit * 2 + 1, lane, values + 4);
+      add_pieces<C::kSplit, 2, C::kIntegers>(inbox + slot * C::kSplit * 2, lane, values);
+      add_pieces<C::kSplit, 2, C::kIntegers>(inbox + slot * C::kSplit * 2 + 1, lane, values + 4);
       finish(rows[round], runs[round], values, constants[round], fetched[round]);
     }
   }

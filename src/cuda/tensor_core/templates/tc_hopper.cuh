@@ -149,6 +149,7 @@ TC_INLINE void wait_for_products() {
 
 // Keeps the compiler from reading a sum before the wait for its products.
 TC_INLINE void pin(float& sum) { asm volatile("" : "+f"(sum)::"memory"); }
+TC_INLINE void pin(int& sum) { asm volatile("" : "+r"(sum)::"memory"); }
 TC_INLINE void pin(unsigned& pair) { asm volatile("" : "+r"(pair)::"memory"); }
 
 template <int kCount>

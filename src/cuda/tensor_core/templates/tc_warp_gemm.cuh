@@ -35,7 +35,7 @@ struct WarpGemm {
   int warp_row = warp_index() / C::kWarpsAcross * kWarpRows;
   int warp_column = warp_index() % C::kWarpsAcross * kWarpColumns;
   Corner corners[kInputCopies];
-  float sums[kSlabs][kBands * 16] = {};
+  typename C::Sum sums[kSlabs][kBands * 16] = {};
 
   TC_INLINE static unsigned swizzle(unsigned offset) {
     return offset ^ (offset >> 7 & (kRowPieces - 1)) << 4;
@@ -55,7 +55,7 @@ struct WarpGemm {
       const int y = static_cast<int>(line % C::kOutputHeight) * C::kStrideY - C::kPadY;
       const long long offset = 1LL * (line / C::kOutputHeight) * C::kImagePitch +
                                1LL * y * C::kLinePitch + 1LL * x * C::kPixelPitch;
-      corners[i] = {x, y, input + offset * 2};
+      corners[i] = {x, y, input + offset * C::kElementBytes};
     }
   }
 
@@ -63,7 +63,8 @@ struct WarpGemm {
     const int tap = step % C::kTaps;
     const int dx = tap % C::kWindowWidth * C::kDilationX,
               dy = tap / C::kWindowWidth * C::kDilationY;
-    const int channel = step / C::kTaps * C::kStepDepth + threadIdx.x % kRowPieces * 8;
+    const int channel =
+        step / C::kTaps * C::kStepDepth + threadIdx.x % kRowPieces * (16 / C::kElementBytes);
     const long long offset = 1LL * dy * C::kLinePitch + 1LL * dx * C::kPixelPitch + channel;
 #pragma unroll
     for (int i = 0; i < kInputCopies; ++i) {
@@ -74,7 +75,7 @@ struct WarpGemm {
           (!C::kWindowed || (static_cast<unsigned>(corners[i].x + dx) < C::kInputWidth &&
                              static_cast<unsigned>(corners[i].y + dy) < C::kInputHeight));
       copy_async(stage_address(step) + swizzle(place),
-                 inside ? corners[i].address + offset * 2 : input, inside);
+                 inside ? corners[i].address + offset * C::kElementBytes : input, inside);
     }
   }
 
@@ -106,8 +107,8 @@ struct WarpGemm {
                       stage + kInputBytes + swizzle(right + bytes) + c * 16 * C::kRowBytes);
 #pragma unroll
         for (int s = 0; s < kSlabs; ++s) {
-          multiply_add<C::kBfloat>(sums[s] + c * 8, rows[s], columns);
-          multiply_add<C::kBfloat>(sums[s] + c * 8 + 4, rows[s], columns + 2);
+          C::multiply(sums[s] + c * 8, rows[s], columns);
+          C::multiply(sums[s] + c * 8 + 4, rows[s], columns + 2);
         }
       }
     }

@@ -1,0 +1,250 @@
+#include "passes/quantization/activations.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/error.h"
+#include "ir/codes.h"
+#include "ir/transform.h"
+#include "passes/quantization/knobs.h"
+
+namespace dynotune::passes {
+namespace {
+
+using ir::Expr;
+using ir::Index;
+using ir::Op;
+using ir::Value;
+
+const Knob kClip(rounding_knob(
+    "quant:clip", {"least_error", "percentile", "none"},
+    "Which of an activation's values int8 covers: the range with the least squared error, all but "
+    "the outermost 0.01% at each end, or all that calibration saw."));
+
+const Knob kScales(rounding_knob(
+    "quant:scales", {"tensor", "token"},
+    "Whether a linear layer's int8 input has one calibrated scale, or one for each row that is "
+    "found at run time."));
+
+const Knob kSmoothing(rounding_knob(
+    "quant:smoothing", {"0.5", "off", "0.25", "0.75"},
+    "How much of the spread between a linear layer's input channels moves into its weights before "
+    "both are rounded to int8. It takes the place of clipping."));
+
+const Knob kResidualCodes(rounding_knob(
+    "quant:residual", {"codes", "float"},
+    "Whether a residual sum reads the eight-bit input of a convolution, or a float copy of it."));
+
+constexpr double kTiniest = 1e-20;
+
+/// Leaves room for twice what was seen. A float loses nothing to a coarse scale, and with few
+/// distinct scales the layers of a model share their kernels.
+double fp8_scale(double largest) {
+  constexpr double kStep = 8;
+  if (!(largest > 0)) return 1;
+  return std::pow(kStep, std::ceil(std::log(2 * largest / kLargestE4m3) / std::log(kStep)));
+}
+
+bool pads(const ir::Node& layer) {
+  const auto* conv = layer.as<ir::Conv>();
+  return conv != nullptr &&
+         std::ranges::max(conv->pads_before) + std::ranges::max(conv->pads_after) > 0;
+}
+
+Expr magnitude(const Expr& real) { return ir::unary(Op::abs, real); }
+
+}  // namespace
+
+Value channel_constant(ir::Graph& graph, const ir::Node& layer, const std::vector<double>& values) {
+  if (std::ssize(values) != graph[layer.inputs[0]].shape[1])
+    fail<InputError>("site {} was calibrated for other channels than it has", site_of(layer));
+  return graph.constant(Tensor::of_reals(DType::f32, {std::ssize(values)}, values));
+}
+
+Expr ActivationRounder::Grid::encode(const Expr& real) const {
+  const Expr steps = real * (1 / scale);
+  return ir::is_code(type) ? ir::nearest_code(steps + zero, type) : steps;
+}
+
+Decoding ActivationRounder::Grid::decoding(const Expr& code) const {
+  return {code, type, ir::real_constant(DType::f32, zero), ir::real_constant(DType::f32, scale)};
+}
+
+RoundedActivation ActivationRounder::to_fp8(const ir::Node& layer,
+                                            const SiteStatistics& statistics) {
+  return {on_grid(layer, {DType::f8e4m3, fp8_scale(statistics.largest)})};
+}
+
+RoundedActivation ActivationRounder::to_int8(const ir::Node& layer,
+                                             const SiteStatistics& statistics) {
+  const std::string site = site_of(layer);
+  if (layer.as<ir::MatMul>() != nullptr) {
+    std::optional<Value> smoothing;
+    if (const std::string strength = choices_.get(kSmoothing, site); strength != "off")
+      smoothing = smoothing_for(layer, statistics, std::stod(strength));
+    if (choices_.get(kScales, site) == "token") return {by_token(layer, smoothing), smoothing};
+    if (smoothing) return {by_channel(layer, statistics, *smoothing), smoothing};
+  }
+  const auto range = statistics.ranges.find(choices_.get(kClip, site));
+  if (range == statistics.ranges.end())
+    fail<InputError>("site {} has no calibrated range for that quant:clip", site);
+  const auto [low, high] = range->second;
+  // With a zero point other than 0, the padding would be a copy of the image.
+  if (low < 0 && pads(layer)) return {on_grid(layer, {DType::i8, std::max(-low, high) / 127})};
+  const double scale = std::max(high - low, kTiniest) / 255;
+  return {on_grid(layer, {DType::u8, scale, std::round(-low / scale)})};
+}
+
+Decoding ActivationRounder::on_grid(const ir::Node& layer, const Grid& grid) {
+  const Value activation = layer.inputs[0];
+  const Value codes = codes_of(activation, grid);
+  const auto is_sum = [&](Value reader) {
+    const auto* map = reader == Readers::kOutput ? nullptr : graph_[reader].as<ir::Map>();
+    return map != nullptr && map->body->op == Op::add;
+  };
+  if (layer.as<ir::Conv>() != nullptr && std::ranges::any_of(readers_.of(activation), is_sum) &&
+      choices_.get(kResidualCodes, site_of(layer)) == "codes") {
+    shared_.try_emplace(activation, codes, grid);
+  }
+  return grid.decoding(graph_.at(codes, ir::axis_variables(graph_.shape(codes))));
+}
+
+/// Rounding keeps the order of values, so it can come before views, joins and max pools, and there
+/// join the kernel that makes the tensor.
+Value ActivationRounder::codes_of(Value value, const Grid& grid) {
+  const ir::Node node = graph_[value];
+  std::optional<Expr> codes;
+  if (node.as<ir::Map>() != nullptr && std::ranges::all_of(node.inputs, [&](Value input) {
+        return is_float(graph_.type(input)) &&
+               (is_view(graph_, value)
+                    ? element_count(graph_.shape(input)) == element_count(node.shape)
+                    : readers_.sole(input).has_value());
+      })) {
+    codes = selected_codes(body_at(graph_, value, {}), grid);
+  }
+  graph_.set_origins(node.origins);
+  return graph_.map(
+      grid.type, node.shape,
+      [&](const Index& at) { return codes ? *codes : grid.encode(graph_.at(value, at)); },
+      codes ? node.valid : ir::always());
+}
+
+std::optional<Expr> ActivationRounder::selected_codes(const Expr& selection, const Grid& grid) {
+  if (selection->op == Op::constant) return cast(grid.encode(selection), grid.type);
+  if (selection->op == Op::load)
+    return graph_.at(codes_of(source_of(selection), grid), selection->operands);
+  const bool is_pool = selection->op == Op::reduce && ir::combiner_of(selection) == Op::max;
+  if (!is_pool && (selection->op != Op::select || selection.operand(0)->has_load)) return {};
+  std::vector<Expr> operands = selection->operands;
+  for (size_t k = 1; k < operands.size(); ++k) {
+    const auto codes = selected_codes(operands[k], grid);
+    if (!codes) return std::nullopt;
+    operands[k] = *codes;
+  }
+  return ir::with_operands(selection, std::move(operands));
+}
+
+/// SmoothQuant's factor: the activation's magnitude to the power `strength`, over the weights' to
+/// the rest of 1.
+Value ActivationRounder::smoothing_for(const ir::Node& layer, const SiteStatistics& statistics,
+                                       double strength) {
+  graph_.set_origins(layer.origins);
+  const Value lows = channel_constant(graph_, layer, statistics.lows);
+  const Value highs = channel_constant(graph_, layer, statistics.highs);
+  // A channel that the samples left idle may not stay so.
+  const double least = std::max(statistics.largest / 1024, kTiniest);
+  const Value floor =
+      graph_.add({.operation = ir::Constant{Tensor::of_reals(DType::f32, {}, {least}), {}, true}});
+  return graph_.map(DType::f32, graph_.shape(lows), [&](const Index& at) {
+    const Expr own = max(max(-graph_.at(lows, at), graph_.at(highs, at)), graph_.at(floor, {}));
+    const Expr weights = ir::reduce(Op::max, layer.shape[1], [&](const Expr& column) {
+      return magnitude(graph_.at(layer.inputs[1], {at[0], column}));
+    });
+    return ir::binary(Op::pow, own, strength) /
+           ir::binary(Op::pow, max(weights, 1e-5), 1 - strength);
+  });
+}
+
+/// `body` gets an element and its place in the matrix `value`. The map has the shape of the tensor
+/// that `value` reshapes, so that it can join the kernel that makes that.
+Value ActivationRounder::map_before_view(
+    Value value, DType type, const std::function<Expr(const Expr&, const Index&)>& body) {
+  const Shape matrix = graph_.shape(value);
+  const Expr element = read_through(graph_, value, ir::axis_variables(matrix));
+  const bool reshapes =
+      element->op == Op::load && reads_in_order(element, graph_.shape(source_of(element)), matrix);
+  const Value source = reshapes ? source_of(element) : value;
+  const Shape shape = graph_.shape(source);
+  graph_.set_origins(graph_[source].origins);
+  const Value result = graph_.map(type, shape, [&](const Index& at) {
+    return body(graph_.at(source, at), reshaped_axes(shape, matrix));
+  });
+  return graph_.reshape(result, matrix);
+}
+
+Decoding ActivationRounder::by_channel(const ir::Node& layer, const SiteStatistics& statistics,
+                                       Value smoothing) {
+  const Shape channels = graph_.shape(smoothing);
+  const auto end_of_range = [&](Op op, const std::vector<double>& ends) {
+    const Value own = channel_constant(graph_, layer, ends);
+    const Value end = graph_.map(DType::f32, {}, [&](const Index&) {
+      return ir::reduce(op, channels[0], [&](const Expr& k) {
+        return graph_.at(own, {k}) / graph_.at(smoothing, {k});
+      });
+    });
+    return ir::binary(op, graph_.at(end, {}), 0);
+  };
+  const Expr low = end_of_range(Op::min, statistics.lows);
+  const Expr scale = max(end_of_range(Op::max, statistics.highs) - low, kTiniest) / 255;
+  const Value zero = graph_.map(
+      DType::u8, {}, [&](const Index&) { return ir::nearest_code(-low / scale, DType::u8); });
+  const Expr offset = cast(graph_.at(zero, {}), DType::f32);
+  const Value codes =
+      map_before_view(layer.inputs[0], DType::u8, [&](const Expr& x, const Index& at) {
+        return ir::nearest_code(x * (1 / (scale * graph_.at(smoothing, {at[1]}))) + offset,
+                                DType::u8);
+      });
+  return {graph_.at(codes, ir::axis_variables(graph_.shape(codes))), DType::u8, offset, scale};
+}
+
+Decoding ActivationRounder::by_token(const ir::Node& layer, std::optional<Value> smoothing) {
+  const Value matrix = layer.inputs[0];
+  const Shape shape = graph_.shape(matrix);
+  graph_.set_origins(layer.origins);
+  const auto smoothed = [&](const Expr& row, const Expr& k) {
+    const Expr element = graph_.at(matrix, {row, k});
+    return smoothing ? element / graph_.at(*smoothing, {k}) : element;
+  };
+  const Value scales = graph_.map(DType::f32, {shape[0]}, [&](const Index& at) {
+    const auto term = [&](const Expr& k) { return magnitude(smoothed(at[0], k)); };
+    return max(ir::reduce(Op::max, shape[1], term), kTiniest) / 127;
+  });
+  const Index at = ir::axis_variables(shape);
+  const Expr scale = graph_.at(scales, {at[0]});
+  const Value codes = graph_.map(DType::i8, shape, [&](const Index&) {
+    return ir::nearest_code(smoothed(at[0], at[1]) * (1 / scale), DType::i8);
+  });
+  return {.code = graph_.at(codes, at), .type = DType::i8, .scale = scale};
+}
+
+void ActivationRounder::share_with_residuals(Replacements& replacements) {
+  for (const auto& [tensor, unused] : shared_) {
+    for (const Value reader : readers_.of(tensor)) {
+      if (reader == Readers::kOutput || graph_[reader].as<ir::Map>() == nullptr) continue;
+      const ir::Node sum = graph_[reader];
+      const Expr body = body_at(graph_, reader, {});
+      if (body->op != Op::add) continue;
+      const Expr decoded = ir::replace_loads(body, [&](const Expr& load) {
+        const auto found = shared_.find(source_of(load));
+        if (found == shared_.end()) return load;
+        const auto& [codes, grid] = found->second;
+        return (cast(graph_.at(codes, load->operands), DType::f32) - grid.zero) * grid.scale;
+      });
+      graph_.set_origins(sum.origins);
+      replacements[reader] =
+          graph_.map(sum.type, sum.shape, [&](const Index&) { return decoded; }, sum.valid);
+    }
+  }
+}
+
+}  // namespace dynotune::passes

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "route/knob.h"
+
+namespace dynotune::passes {
+
+/// A choice of how one site rounds. It changes the error, and hardly the time.
+inline KnobFacts rounding_knob(std::string name, std::vector<std::string> values,
+                               std::string help) {
+  return {.name = std::move(name),
+          .values = std::move(values),
+          .help = std::move(help),
+          .changes_numerics = true,
+          .per_site = true,
+          .gain = 0,
+          .rebuild = Rebuild::retime};
+}
+
+}  // namespace dynotune::passes
