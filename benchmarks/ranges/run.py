@@ -60,18 +60,22 @@ def build_exact(folder: Path, engines: dict[Path, list[Path]], *flags: str) -> N
         list(pool.map(one, engines))
 
 
-def against_exact(ours: list[float], engines: dict[Path, list[Path]]) -> dict[str, float]:
-    times: dict[Path, float] = {}
-    for engine, share in engines.items():
-        report = dynotune("bench", engine, *inputs(share))
-        own = report["requests"]["milliseconds"] if len(share) > 1 else [report["latency_ms"]]
-        times.update(zip(share, own, strict=True))
-    exact = np.array([times[request] for request in sorted(times)])
-    ranged = np.array(ours[: len(exact)])
+def milliseconds(engine: Path, requests: list[Path]) -> list[float]:
+    report = dynotune("bench", engine, *inputs(requests))
+    return report["requests"]["milliseconds"] if len(requests) > 1 else [report["latency_ms"]]
+
+
+def against_exact(engine: Path, exact_engines: dict[Path, list[Path]]) -> dict[str, float]:
+    """Both sides serve the same few requests in a row, since a longer run lowers the clock."""
+    exact, ranged = [], []
+    for other, share in exact_engines.items():
+        exact += milliseconds(other, share)
+        ranged += milliseconds(engine, share)
     return {
         "requests": len(exact),
-        "ratio": ranged.sum() / exact.sum(),
-        "worst": (ranged / exact).max(),
+        "exact_ms": sum(exact),
+        "ratio": sum(ranged) / sum(exact),
+        "worst": np.divide(ranged, exact).max(),
     }
 
 
@@ -111,13 +115,13 @@ def main() -> None:
         build_exact(folder, timed)
     if args.only in (None, "measure"):
         mix = dynotune("bench", engine, "--inputs", folder / "requests", cold=True)["requests"]
-        ours = mix.pop("milliseconds")
+        del mix["milliseconds"]
         result = {
             "case": folder.name,
             "file_ratio": engine.stat().st_size / largest.stat().st_size,
             "memory_ratio": working_bytes(engine) / working_bytes(largest),
-            "over_untimed": against_exact(ours, untimed),
-            "over_timed": against_exact(ours, timed),
+            "over_untimed": against_exact(engine, untimed),
+            "over_timed": against_exact(engine, timed),
             "rel_l2": worst_error(folder, engine, requests[:3]),
         }
         print(json.dumps(result | mix), flush=True)

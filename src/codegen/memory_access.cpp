@@ -28,11 +28,12 @@ std::string_view vector_type(size_t bytes) {
   return bytes == 16 ? "uint4" : bytes == 8 ? "uint2" : bytes == 4 ? "unsigned" : "unsigned short";
 }
 
-std::string extract_lane(DType type, const std::string& vector, int width, int lane) {
-  const int size = static_cast<int>(size_of(type));
-  const std::string word =
-      width * size <= 4 ? vector : fmt::format("{}.{}", vector, "xyzw"[lane * size / 4]);
-  return spell_lane(type, word, lane);
+std::string spell_lane(DType stored, const std::string& word, int lane) {
+  if (stored == DType::f32) return fmt::format("__uint_as_float({})", word);
+  if (stored == DType::f16 || stored == DType::bf16)
+    return fmt::format("{}_{}({})", lane % 2 == 0 ? "low" : "high", narrow_suffix(stored), word);
+  return spell_from_storage(stored, fmt::format("({})({} >> {})", storage_type(stored), word,
+                                                lane * size_of(stored) % 4 * 8));
 }
 
 std::string pack_word(DType type, std::span<const std::string> lanes) {
@@ -124,9 +125,18 @@ std::string SourceWriter::print_load(const Access& access, const Expr& expr) {
     scopes_.back().names[id] = name;
   }
   const std::string bits = *known(id);
-  return declare(value_type(expr), width > 1
-                                       ? extract_lane(type, bits, width, static_cast<int>(lane))
-                                       : spell_from_storage(type, bits));
+  if (width == 1) return declare(value_type(expr), spell_from_storage(type, bits));
+  const size_t size = size_of(type);
+  const std::string word =
+      width * size <= 4 ? bits : fmt::format("{}.{}", bits, "xyzw"[lane * size / 4]);
+  bind_lane(expr, type, word, static_cast<int>(lane));
+  return declare(value_type(expr), *known(expr->id));
+}
+
+void SourceWriter::bind_lane(const Expr& element, DType stored, const std::string& word, int lane) {
+  bind(element, spell_lane(stored, word, lane));
+  if (ir::is_code(stored))
+    bind(cast(element, DType::f32), fmt::format("from_{}({}, {})", name_of(stored), word, lane % 4));
 }
 
 int SourceWriter::store_width(int buffer, std::span<const Store> stores) const {

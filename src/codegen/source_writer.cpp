@@ -74,6 +74,14 @@ std::string SourceWriter::print(const Expr& expr) {
   if (expr->op == Op::reduce) return print_reduction(expr);
   if (const auto real = ir::real_behind(expr))
     return declare(value_type(expr), fmt::format("to_{}({})", name_of(expr->type), value(*real)));
+  if (ir::is_converted_code(expr)) {
+    const Expr& code = expr.operand(0);
+    if (const auto real = ir::real_behind(code))
+      return declare("float", fmt::format("rounded_to_{}({})", name_of(code->type), value(*real)));
+    // A vector load binds the float too.
+    value(code);
+    if (const std::string* text = known(expr->id)) return *text;
+  }
   std::vector<std::string> operands;
   for (const Expr& operand : expr->operands) operands.push_back(value(operand));
   if (expr->op != Op::across_threads) {

@@ -35,6 +35,8 @@ class SourceWriter {
   /// Gives a variable, or any other expression such as an accumulator, its text in this scope.
   /// A variable must hold a value inside its range, or loads are not safe.
   void bind(const ir::Expr& expr, std::string text);
+  /// In CUDA: binds element `lane` of a vector of `stored`, which lies in that 32-bit word.
+  void bind_lane(const ir::Expr& element, DType stored, const std::string& word, int lane);
   /// Announces what will be printed, so that neighbouring loads become one vector load and
   /// reductions of one length share a loop.
   void expect(const std::vector<ir::Expr>& roots);

@@ -4,7 +4,6 @@
 #include <limits>
 
 #include "base/error.h"
-#include "ir/codes.h"
 #include "ir/transform.h"
 
 namespace dynotune::codegen {
@@ -82,8 +81,6 @@ std::string spell_integer(Op op, DType type, const std::vector<std::string>& x) 
 
 std::string spell_cast(const ir::Expr& expr, const std::string& x) {
   if (expr->type == DType::boolean) return x + " != 0";
-  if (ir::is_converted_code(expr))
-    return fmt::format("from_{}({})", name_of(expr.operand(0)->type), x);
   if (!is_float(expr.operand(0)->type) || is_float(expr->type)) {
     return fmt::format("({}){}", value_type(expr), x);
   }
@@ -146,14 +143,6 @@ std::string spell_from_storage(DType stored, const std::string& element) {
 std::string spell_to_storage(DType stored, const std::string& value) {
   if (narrow_suffix(stored).empty()) return value;
   return fmt::format("to_{}({})", narrow_suffix(stored), value);
-}
-
-std::string spell_lane(DType stored, const std::string& word, int lane) {
-  if (stored == DType::f32) return fmt::format("__uint_as_float({})", word);
-  if (stored == DType::f16 || stored == DType::bf16)
-    return fmt::format("{}_{}({})", lane % 2 == 0 ? "low" : "high", narrow_suffix(stored), word);
-  return spell_from_storage(stored, fmt::format("({})({} >> {})", storage_type(stored), word,
-                                                lane * size_of(stored) % 4 * 8));
 }
 
 std::string spell_operation(const ir::Expr& expr, const std::vector<std::string>& operands,

@@ -19,8 +19,6 @@ std::string_view narrow_suffix(DType type);
 std::string spell_constant(const ir::Expr& constant);
 std::string spell_from_storage(DType stored, const std::string& element);
 std::string spell_to_storage(DType stored, const std::string& value);
-/// In CUDA: element `lane` of a vector, from the 32-bit word that holds it.
-std::string spell_lane(DType stored, const std::string& word, int lane);
 
 /// `expr`'s own operation on `operands`; not for loads and reductions.
 std::string spell_operation(const ir::Expr& expr, const std::vector<std::string>& operands,

@@ -48,16 +48,15 @@ DT_FUNCTION Real real_max(Real a, Real b) {
   return (a > b) | (a != a) ? a : b;
 }
 
-DT_FUNCTION float from_uint8(unsigned char code) { return code; }
-DT_FUNCTION float from_int8(signed char code) { return code; }
-
-DT_FUNCTION int nearest_within(float x, float low, float high) {
+DT_FUNCTION float nearest_within(float x, float low, float high) {
   const float number = x == x ? x : 0;
   const float above = number > low ? number : low;
-  return (int)rintf(above < high ? above : high);
+  return rintf(above < high ? above : high);
 }
-DT_FUNCTION unsigned char to_uint8(float x) { return nearest_within(x, 0, 255); }
-DT_FUNCTION signed char to_int8(float x) { return nearest_within(x, -128, 127); }
+DT_FUNCTION float rounded_to_uint8(float x) { return nearest_within(x, 0, 255); }
+DT_FUNCTION float rounded_to_int8(float x) { return nearest_within(x, -128, 127); }
+DT_FUNCTION unsigned char to_uint8(float x) { return (int)rounded_to_uint8(x); }
+DT_FUNCTION signed char to_int8(float x) { return (int)rounded_to_int8(x); }
 
 // Coefficients come lowest power first.
 DT_FUNCTION float polynomial(float, float last) { return last; }

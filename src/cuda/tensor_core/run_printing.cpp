@@ -63,9 +63,11 @@ void RunCode::bind_parts(SourceWriter& writer) const {
     for (size_t lane = 0; lane < lanes.size(); ++lane) {
       const size_t word = part.vector_of ? lane * size_of(part.vector_of->type) / 4 : lane;
       const std::string text = fmt::format("{}[{}]", member(number), word);
-      writer.bind(lanes[lane], part.vector_of ? codegen::spell_lane(part.vector_of->type, text,
-                                                                    static_cast<int>(lane))
-                                              : text);
+      if (part.vector_of) {
+        writer.bind_lane(lanes[lane], part.vector_of->type, text, static_cast<int>(lane));
+      } else {
+        writer.bind(lanes[lane], text);
+      }
     }
   }
   for (int lane = 0; lane < space_.lanes; ++lane) {
