@@ -136,7 +136,8 @@ std::string SourceWriter::print_load(const Access& access, const Expr& expr) {
 void SourceWriter::bind_lane(const Expr& element, DType stored, const std::string& word, int lane) {
   bind(element, spell_lane(stored, word, lane));
   if (ir::is_code(stored))
-    bind(cast(element, DType::f32), fmt::format("from_{}({}, {})", name_of(stored), word, lane % 4));
+    bind(cast(element, DType::f32),
+         fmt::format("from_{}({}, {})", name_of(stored), word, lane % 4));
 }
 
 int SourceWriter::store_width(int buffer, std::span<const Store> stores) const {

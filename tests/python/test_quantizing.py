@@ -30,7 +30,7 @@ def error_of(model, device, route="", precision="int8", change=lambda x: x):
     "route",
     [
         "",
-        "-quant:clip=none",
+        "-quant:clip=least_error",
         "-quant:clip=percentile",
         "-quant:residual=float",
         "-fuse:epilogue=off",

@@ -84,24 +84,24 @@ DT_FUNCTION unsigned pack_e4m3(float low, float high) { return to_e4m3(low) | to
 // Converting a byte takes a slow unit. But a code that is added to the bits of 1.5 * 2^23 makes
 // that float so much larger, and dp4a picks it from its word and adds it at once. To round, the
 // assembler makes one instruction of each pair's three.
-#define DT_CODES(name, type, suffix)                                                           \
-  DT_FUNCTION float from_##name(unsigned word, int lane) {                                     \
-    asm("dp4a." suffix "32." suffix "32 %0, %0, %1, 0x4b400000;"                               \
-        : "+r"(word)                                                                           \
-        : "r"(1 << 8 * lane));                                                                 \
-    return __uint_as_float(word) - 0x1.8p23F;                                                  \
-  }                                                                                            \
-  DT_FUNCTION unsigned pack_##name(float low, float high, unsigned above) {                    \
+#define DT_CODES(name, type, suffix)                                                          \
+  DT_FUNCTION float from_##name(unsigned word, int lane) {                                    \
+    asm("dp4a." suffix "32." suffix "32 %0, %0, %1, 0x4b400000;"                              \
+        : "+r"(word)                                                                          \
+        : "r"(1 << 8 * lane));                                                                \
+    return __uint_as_float(word) - 0x1.8p23F;                                                 \
+  }                                                                                           \
+  DT_FUNCTION unsigned pack_##name(float low, float high, unsigned above) {                   \
     asm("{.reg .s32 a, b; cvt.rni.s32.f32 a, %1; cvt.rni.s32.f32 b, %2; cvt.pack.sat." suffix \
-        "8.s32.b32 %0, b, a, %0;}"                                                             \
-        : "+r"(above)                                                                          \
-        : "f"(low), "f"(high));                                                                \
-    return above;                                                                              \
-  }                                                                                            \
-  DT_FUNCTION unsigned pack_##name(float a, float b, float c, float d) {                       \
-    return pack_##name(a, b, pack_##name(c, d, 0));                                            \
-  }                                                                                            \
-  DT_FUNCTION type to_##name(float x) { return pack_##name(x, x, 0); }                         \
+        "8.s32.b32 %0, b, a, %0;}"                                                            \
+        : "+r"(above)                                                                         \
+        : "f"(low), "f"(high));                                                               \
+    return above;                                                                             \
+  }                                                                                           \
+  DT_FUNCTION unsigned pack_##name(float a, float b, float c, float d) {                      \
+    return pack_##name(a, b, pack_##name(c, d, 0));                                           \
+  }                                                                                           \
+  DT_FUNCTION type to_##name(float x) { return pack_##name(x, x, 0); }                        \
   DT_FUNCTION float rounded_to_##name(float x) { return from_##name(pack_##name(x, x, 0), 0); }
 DT_CODES(uint8, unsigned char, "u")
 DT_CODES(int8, signed char, "s")

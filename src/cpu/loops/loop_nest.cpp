@@ -138,6 +138,23 @@ Expr skip_padding(LaneWriter& writer, const Expr& condition, const Nest& nest, L
   });
 }
 
+/// No instruction loads bytes under a mask, so a guard would keep the lanes from being one vector.
+/// A whole row of lanes lies inside its buffer or outside it, and outside any value will do.
+Expr with_bytes_unguarded(const Expr& expr, const Expr& lane,
+                          const std::vector<ir::Buffer>& buffers) {
+  const std::int64_t width = lane->range.high + 1;
+  return ir::replace_loads(expr, [&](const Expr& load) {
+    const ir::Buffer& buffer = buffers[load->integer];
+    const Expr start = load.operand(0) - lane;
+    if (size_of(buffer.type) > 1 || start.depends_on(lane) || buffer.count % width != 0 ||
+        start->range.within(0, buffer.count - width) ||
+        ir::constant_value(ir::floor_mod(start, width)) != 0.0)
+      return load;
+    return ir::load(static_cast<int>(load->integer), load->type,
+                    {ir::to_index(start, {0, buffer.count - width}) + lane});
+  });
+}
+
 /// A step that a quick test rules out does not run the reductions that say where it would write.
 void skip_idle_step(LaneWriter& writer, const Expr& condition) {
   if (condition->reduce_depth == 0) return;
@@ -159,7 +176,10 @@ void emit_loop_nest(const ir::Kernel& kernel, Emitter& emitter) {
 
   LaneWriter writer(emitter);
   Lanes lanes = open_item(writer, kernel, nest, strips, items);
-  const codegen::Store store{kernel.address, split_reductions(kernel.value),
+  const Expr value = nest.lane_axis
+                         ? with_bytes_unguarded(kernel.value, lanes.variable, emitter.buffers())
+                         : kernel.value;
+  const codegen::Store store{kernel.address, split_reductions(value),
                              skip_padding(writer, kernel.condition, nest, lanes)};
   const bool is_whole_row =
       shape.kind == LoopShape::Kind::row && std::ranges::count(shape.row_axes, nest.lane_axis) > 0;

@@ -78,10 +78,9 @@ class Ladder {
       return relative_error(*history_.trial_at(boldest_from(base)));
     };
     if (awaits({boldest_from(family.base)})) return false;
-    for (const auto& [knob, value] : {std::pair("quant:smoothing", "0.75"),
-                                      {"quant:smoothing", "off"},
-                                      {"quant:clip", "none"},
-                                      {"quant:clip", "percentile"},
+    for (const auto& [knob, value] : {std::pair("quant:smoothing", "0.5"),
+                                      {"quant:clip", "least_error"},
+                                      {"quant:smoothing", "0.9"},
                                       {"quant:scales", "token"}}) {
       if (is_accurate_at(boldest_from(family.base))) break;
       const Point other = history_.with(family.base, {knob}, value);

@@ -17,9 +17,9 @@ using ir::Op;
 using ir::Value;
 
 const Knob kClip(rounding_knob(
-    "quant:clip", {"least_error", "percentile", "none"},
-    "Which of an activation's values int8 covers: the range with the least squared error, all but "
-    "the outermost 0.01% at each end, or all that calibration saw."));
+    "quant:clip", {"none", "least_error", "percentile"},
+    "Which of an activation's values int8 covers: all that calibration saw, the range with the "
+    "least squared error, or all but the outermost 0.01% at each end."));
 
 const Knob kScales(rounding_knob(
     "quant:scales", {"tensor", "token"},
@@ -27,7 +27,7 @@ const Knob kScales(rounding_knob(
     "found at run time."));
 
 const Knob kSmoothing(rounding_knob(
-    "quant:smoothing", {"0.5", "off", "0.25", "0.75"},
+    "quant:smoothing", {"0.75", "off", "0.5", "0.9"},
     "How much of the spread between a linear layer's input channels moves into its weights before "
     "both are rounded to int8. It takes the place of clipping."));
 
