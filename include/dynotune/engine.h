@@ -31,8 +31,8 @@ class BuilderConfig {
   std::string device;
   /// A plan is built for each entry; inputs that it leaves out have the shapes the model declares.
   std::vector<Shapes> shapes;
-  /// Sample inputs (.npz, .npy, .pb, or folders): more shapes to build for, and what fp8 is
-  /// calibrated on.
+  /// Sample inputs (.npz, .npy, .pb, or folders): more shapes to build for, and what a quantised
+  /// precision is calibrated on.
   std::vector<std::filesystem::path> samples;
   /// Tensors to cut the model after, instead of its own outputs.
   std::vector<std::string> output_tensors;
@@ -156,10 +156,13 @@ class Engine {
   /// With plans for these devices too, such as "sm_86", by its route and calibration.
   void save_for(const std::filesystem::path& engine_file,
                 const std::vector<std::string>& targets) const;
+  /// The same, with only 16 bits of the weights that the route multiplies narrow.
+  void save_compact(const std::filesystem::path& engine_file,
+                    const std::vector<std::string>& targets = {}) const;
 
   /// Takes the weights of a model that has the same nodes, with no search. Its copies change too,
   /// and each context at its next run, keeping its state. After an exception the old weights stay.
-  /// `samples` redo fp8's calibration, and check a narrow precision.
+  /// `samples` redo the calibration, and check a narrow precision.
   void refit(const std::filesystem::path& onnx_model,
              const std::vector<std::filesystem::path>& samples = {});
   /// The same for some weights, by the names of the model's initializers.

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "engine/calibration.h"
+#include "engine/compact_weights.h"
 #include "engine/comparison.h"
 #include "engine/devices.h"
 #include "engine/engine_file.h"
@@ -25,6 +26,12 @@ std::vector<Sample> samples_in(const onnx::Model& model, const std::vector<fs::p
   SampleSources sources;
   for (const fs::path& path : files) sources.files.push_back({path});
   return files.empty() ? std::vector<Sample>() : gather_samples(model, sources);
+}
+
+EngineImage image_for(Runtime& runtime, const std::vector<std::string>& targets) {
+  EngineImage image = runtime.image_with_learned();
+  add_targets(image, Route(image.route), parse_targets(targets));
+  return image;
 }
 
 }  // namespace
@@ -78,8 +85,13 @@ Engine Engine::load(const fs::path& engine_file, const LoaderConfig& config) {
 void Engine::save(const fs::path& engine_file) const { save_for(engine_file, {}); }
 
 void Engine::save_for(const fs::path& engine_file, const std::vector<std::string>& targets) const {
-  EngineImage image = runtime()->image_with_learned();
-  add_targets(image, Route(image.route), parse_targets(targets));
+  save_engine(image_for(*runtime(), targets), engine_file);
+}
+
+void Engine::save_compact(const fs::path& engine_file,
+                          const std::vector<std::string>& targets) const {
+  EngineImage image = image_for(*runtime(), targets);
+  make_compact(image);
   save_engine(image, engine_file);
 }
 

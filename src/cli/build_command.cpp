@@ -2,6 +2,7 @@
 #include "base/stopwatch.h"
 #include "cli/command.h"
 #include "cli/model_flags.h"
+#include "engine/compact_weights.h"
 #include "engine/comparison.h"
 #include "engine/devices.h"
 #include "engine/engine_file.h"
@@ -13,13 +14,16 @@ namespace {
 class BuildCommand : public Command {
  public:
   void declare(Options& options) override {
-    options.add("MODEL", flags_.path, "The ONNX model, or with --target an engine").required();
+    options.add("MODEL", flags_.path, "The ONNX model, or with --target or --compact an engine")
+        .required();
     options.add("-o,--output", output_, "The engine file to write").required();
     flags_.declare_building(options);
     options
         .add("--target", targets_,
              "Build for these instead of a device that is here; the file runs on any card of each")
         .shown_as("sm_86,sm_90,cpu");
+    options.add("--compact", is_compact_,
+                "Store in 16 bits the weights that the route multiplies narrow");
     options.add("--no-check", skips_check_, "Do not check a narrow precision on the --inputs");
     declare_strict_shapes(options, flags_.sources);
     options.add_json(json_);
@@ -30,7 +34,9 @@ class BuildCommand : public Command {
     require_distinct(output_, flags_.path);
     for (const auto& files : flags_.sources.files) require_distinct(output_, files.inputs);
     require_writable(output_);
-    const auto [image, device, accuracy] = targets_.empty() ? build_here() : build_targets();
+    const auto [image, device, accuracy] =
+        targets_.empty() && !(is_compact_ && is_engine_file(flags_.path)) ? build_here()
+                                                                          : build_targets();
     if (json_) {
       return print_json({{"engine", output_.string()},
                          {"device", device},
@@ -56,11 +62,16 @@ class BuildCommand : public Command {
     Json accuracy;
   };
 
+  void save(EngineImage image) const {
+    if (is_compact_) make_compact(image);
+    save_engine(image, output_);
+  }
+
   Built build_here() {
     const std::shared_ptr<Compiler> compiler = flags_.open_model();
     const std::vector<Sample> samples = gather_samples(*compiler->model(), flags_.sources);
     const EngineImage image = build_for_samples(*compiler, samples, flags_.full_route());
-    save_engine(image, output_);
+    save(image);
     Json accuracy = skips_check_ ? Json() : check_narrowing(compiler, image, samples);
     return {image, describe(compiler->backend().device()), std::move(accuracy)};
   }
@@ -80,13 +91,15 @@ class BuildCommand : public Command {
       const auto model = flags_.load_model();
       image = build_for_targets(model, gather_samples(*model, flags_.sources), route, targets);
     }
-    save_engine(image, output_);
-    return {image, fmt::format("{}", fmt::join(targets, ", "))};
+    save(image);
+    return {image,
+            targets.empty() ? image.device_model : fmt::format("{}", fmt::join(targets, ", "))};
   }
 
   ModelFlags flags_;
   fs::path output_;
   std::vector<std::string> targets_;
+  bool is_compact_ = false;
   bool skips_check_ = false;
   bool json_ = false;
 };

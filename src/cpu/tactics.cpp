@@ -87,8 +87,8 @@ std::vector<Tactic> offer_tactics(const Region& region, Choices& choices) {
   std::vector<Tactic> tactics;
   if (has_host_compiler()) add_generated(region, size, choices, tactics);
   const bool must_decode = region.operands[1].stays_encoded && has_host_compiler();
-  if (region.kernel.domain.size() <= 5 && !must_decode && region.precision != Precision::int8 &&
-      choices.on(kOneDnn) && has_onednn()) {
+  if (region.kernel.domain.size() <= 5 && !must_decode && choices.on(kOneDnn) && has_onednn() &&
+      (region.precision != Precision::int8 || onednn().sums_codes_exactly())) {
     tactics.push_back({.name = "onednn",
                        .emit = [&region](Emitter& emitter) { emit_onednn(region, emitter); },
                        .library_version = onednn().version()});

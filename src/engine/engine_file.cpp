@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "base/parallel.h"
 #include "base/snapshot.h"
+#include "engine/compact_weights.h"
 #include "engine/shape_ranges.h"
 #include "onnx/state.h"
 
@@ -178,10 +179,23 @@ Json device_plans_to_json(const DevicePlans& device, BlobList& blobs) {
   return entry;
 }
 
+/// `narrow` lists those that are stored in 16 bits: each one's number, and whether it is bf16.
+void widen_weights(const Json& narrow, std::vector<SharedBytes>& weights) {
+  const auto types = narrow.get<std::map<size_t, bool>>();
+  parallel_for(weights.size(), [&](size_t k) {
+    if (!types.contains(k)) return;
+    const Tensor stored(types.at(k) ? DType::bf16 : DType::f16, {std::ssize(weights[k].view) / 2},
+                        weights[k]);
+    weights[k] = stored.converted(DType::f32).shared_bytes();
+  });
+}
+
 EngineImage image_from(const Json& index, const std::vector<SharedBytes>& blobs) {
   std::vector<SharedBytes> weights;
   for (const size_t number : index.at("weights")) weights.push_back(blobs.at(number));
   EngineImage image{device_plans_from(index, blobs)};
+  image.is_compact = index.contains("narrow_weights");
+  if (image.is_compact) widen_weights(index["narrow_weights"], weights);
   image.model = onnx::with_stored_state(
       onnx::Model::assemble(blobs.at(index.at("structure")).view, std::move(weights)),
       index.value("state", Json()));
@@ -220,8 +234,14 @@ void write_engine(const EngineImage& image, const std::function<void(std::string
              {"state", onnx::state_to_json(*image.model)},
              {"calibration", image.calibration},
              {"weights", Json::array()}};
-  for (const Tensor& weight : image.model->weights())
-    index["weights"].push_back(blobs.add(weight.bytes()));
+  const std::vector<Tensor>& own = image.model->weights();
+  const std::vector<Tensor> weights = image.is_compact ? compact_weights(image) : own;
+  std::map<size_t, bool> narrow;
+  for (size_t k = 0; k < weights.size(); ++k) {
+    index["weights"].push_back(blobs.add(weights[k].bytes()));
+    if (weights[k].type() != own[k].type()) narrow[k] = weights[k].type() == DType::bf16;
+  }
+  if (image.is_compact) index["narrow_weights"] = narrow;
   index.update(device_plans_to_json(image, blobs));
   for (const DevicePlans& each : image.other_devices)
     index["other_devices"].push_back(device_plans_to_json(each, blobs));

@@ -37,6 +37,8 @@ struct EngineImage : DevicePlans {
   std::shared_ptr<const onnx::Model> model;
   Calibration calibration;
   std::vector<DevicePlans> other_devices;
+  /// Its file holds compact_weights().
+  bool is_compact = false;
   /// Of the file that it was read from, if it still is what that holds.
   std::optional<std::uint64_t> checksum;
 

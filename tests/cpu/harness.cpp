@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "cpu/backend.h"
+#include "cpu/onednn/emit.h"
 #include "ir/evaluate.h"
 
 namespace dynotune::cpu {
@@ -20,7 +21,9 @@ Tensor copy_of(const Tensor& tensor) {
 Plan emit_plan(Backend& backend, const Example& example, const std::string& route,
                const std::string& name, bool compiled) {
   Choices choices(Route::parse(route));
-  const std::vector<Tactic> tactics = backend.tactics(example.region, choices);
+  std::vector<Tactic> tactics = backend.tactics(example.region, choices);
+  if (name == "onednn" && example.region.precision == Precision::int8)
+    tactics = {{name, [&](Emitter& emitter) { emit_onednn(example.region, emitter); }}};
   const auto tactic =
       name.empty() ? tactics.begin() : std::ranges::find(tactics, name, &Tactic::name);
   if (tactic == tactics.end()) fail("no tactic '{}'", name);

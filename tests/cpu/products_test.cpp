@@ -41,6 +41,25 @@ TEST(CpuProducts, NarrowOperandsAreSummedInFloat32) {
                             "-cpu:vector_bits=128");
 }
 
+std::vector<Example> products_of_codes(DType type) {
+  return {matmul_example({49, 23}, {23, 37}, type),
+          conv_example({2, 3, 17, 15}, {10, 3, 7, 7}, square_conv(2, 3), {}, type),
+          conv_example({1, 15, 11, 10}, {18, 5, 3, 3}, square_conv(1, 1, 3), kChannelsLast, type),
+          conv_example({1, 24, 11, 10}, {24, 1, 3, 3}, square_conv(1, 1, 24), kChannelsLast, type)};
+}
+
+TEST(CpuProducts, CodesWithOddChannels) {
+  for (const Example& example : products_of_codes(DType::i8)) expect_every_tactic_right(example);
+  for (const Example& example : products_of_codes(DType::u8))
+    expect_every_tactic_right(example, 2e-6, "-cpu:vector_bits=128");
+}
+
+// It is offered only with VNNI, but weights this small saturate nothing.
+TEST(CpuProducts, OneDnnMultipliesCodes) {
+  for (const Example& example : products_of_codes(DType::u8))
+    EXPECT_LE(difference(run_tactic(example, "", "onednn").result, example.evaluated()), 2e-6);
+}
+
 TEST(CpuProducts, EveryTacticRoundsWideOperandsToThePrecision) {
   Example example = matmul_example({20, 33}, {33, 40});
   for (Operand& operand : example.region.operands) operand.type = DType::bf16;

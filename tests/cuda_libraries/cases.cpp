@@ -53,6 +53,14 @@ void add_linear_layers(Cases& cases) {
   x = x + layer->per_channel(2);
   layer->store(x * 0.5 * (1 + ir::unary(ir::Op::erf, x * std::sqrt(0.5))), DType::f16);
 
+  for (const DType type : {DType::i8, DType::u8}) {
+    layer = &cases.add(fmt::format("codes in {}", name_of(type)), type == DType::i8 ? 2 : 3);
+    const Operand left = activations(*layer, type, {24, 48});
+    x = layer->matmul(Precision::int8, left,
+                      {{48, 21}, DType::i8, layer->tensor(Role::weight, DType::i8, {48, 21})});
+    layer->store(cast(x, DType::f32) * layer->per_channel(1), DType::f32);
+  }
+
   layer = &cases.add("odd sizes");
   x = linear(*layer, Precision::fp16, DType::f16, 13, 5);
   layer->store(x + layer->per_channel(2), DType::f16);

@@ -45,7 +45,9 @@ Tensor poisoned(const ir::Buffer& buffer) {
 ir::Expr Layer::tensor(Role role, DType type, const Shape& shape, const std::vector<int>& order) {
   std::mt19937 random(contents.size());
   std::vector<double> values(element_count(shape));
-  for (double& value : values) value = std::uniform_real_distribution(-1.0, 1.0)(random);
+  const double low = type == DType::u8 ? 0 : type == DType::i8 ? -128 : -1;
+  const double high = low + (is_float(type) ? 2 : 256);
+  for (double& value : values) value = std::uniform_real_distribution(low, high)(random);
   contents.push_back(Tensor::of_reals(type, {std::ssize(values)}, values));
   region.buffers.push_back({.role = role, .type = type, .count = std::ssize(values)});
   return ir::load(static_cast<int>(contents.size()) - 1, type,
@@ -58,7 +60,7 @@ ir::Expr Layer::matmul(Precision precision, const Operand& left, const Operand& 
   region.operands = {left, right};
   region.kernel.domain = left.shape;
   region.kernel.domain.back() = right.shape.back();
-  return ir::load(ir::kAccumulator, DType::f32, {});
+  return ir::load(ir::kAccumulator, traits_of(precision).accumulator, {});
 }
 
 ir::Expr Layer::conv(Precision precision, const ir::Conv& conv, const Operand& input,
@@ -121,7 +123,7 @@ Outcome run_tactic(const Layer& layer, const Tactic& tactic, const StepRunner& r
 }
 
 double tolerance_for(const Region& region) {
-  if (region.precision == Precision::fp32) return 1e-5;
+  if (region.precision == Precision::fp32 || region.precision == Precision::int8) return 1e-5;
   return region.precision == Precision::bf16 ? 1e-2 : 2e-3;
 }
 

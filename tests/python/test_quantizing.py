@@ -111,6 +111,39 @@ def test_an_engine_keeps_its_calibration_for_new_shapes(device, tmp_path):
     np.testing.assert_array_equal(loaded.run(inputs)["y"], engine.run(inputs)["y"])
 
 
+@pytest.mark.parametrize(
+    ("precision", "share"), [("fp16", 0.6), ("bf16", 0.6), ("int8", 0.6), ("fp32", 1.01)]
+)
+def test_a_compact_engine_keeps_only_the_bits_that_it_uses(precision, share, device, tmp_path):
+    g = models.Builder()
+    model = g.model(
+        ["n", 1024],
+        g.MatMul(g.Relu(g.MatMul("x", g.normal(1024, 1024))), g.normal(1024, 512, size=0.01)),
+    )
+    inputs = sample(model, batch=16)
+    engine = dynotune.build(model, device=device, precision=precision, inputs=inputs, route=UNTIMED)
+    whole, compact, again = (tmp_path / name for name in ("whole", "compact", "again"))
+    engine.save(whole)
+    command(tmp_path, "build", "whole", "--compact", "-o", "compact")
+    assert share - 0.12 < compact.stat().st_size / whole.stat().st_size < share
+    loaded = dynotune.load(compact)
+    for each in (inputs, sample(model, batch=3)):
+        error = distance(loaded.run(each)["y"], engine.run(each)["y"])
+        assert error <= (0.02 if precision == "int8" else 0)
+    loaded.save(again)
+    assert again.stat().st_size < share * whole.stat().st_size
+
+
+def test_a_compact_engine_keeps_weights_that_fp16_cannot_hold(tmp_path):
+    g = models.Builder()
+    model = g.model(["n", 256], g.MatMul("x", g.normal(256, 256, size=1e-7)))
+    inputs = sample(model, batch=16)
+    engine = dynotune.build(model, device="cpu", precision="int8", inputs=inputs, route=UNTIMED)
+    engine.save(tmp_path / "compact", compact=True)
+    result = dynotune.load(tmp_path / "compact").run(inputs)["y"]
+    np.testing.assert_array_equal(result, engine.run(inputs)["y"])
+
+
 def tuned(folder, count, device):
     g = models.Builder()
     x = "x"

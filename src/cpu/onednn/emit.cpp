@@ -43,9 +43,13 @@ Placed dense_operand(const Operand& operand, const std::vector<int>& order, Emit
     return view.address(operand.shape)
         .same_as(View{0, view.offset, strides}.address(operand.shape));
   };
-  View view = float_view(operand, order, is_dense, emitter);
-  view.strides = strides;
-  return {operand.shape, view};
+  std::optional<View> view = is_float(operand.type) ? float_view(operand, order, is_dense, emitter)
+                                                    : as_view(operand.element, operand.shape,
+                                                              operand.type, emitter.buffers());
+  if (!view || !is_dense(*view))
+    view = emitter.materialize(operand.type, operand.shape, operand.element, order);
+  view->strides = strides;
+  return {operand.shape, *view};
 }
 
 /// A matmul's right side with size 1 on the batch axes that it is the same along.
@@ -74,6 +78,7 @@ Json describe_operation(const Region& region, Activation activation) {
   Json operation{{"operation", "matmul"},
                  {"activation", kNames.at(static_cast<size_t>(activation))}};
   operation["operations"] = std::ceil(region.flops() / 8);
+  if (region.precision == Precision::int8) operation["codes"] = name_of(region.operands[0].type);
   if (const auto* conv = region.as<ir::Conv>()) {
     operation.update({{"operation", "conv"},
                       {"strides", conv->strides},
@@ -107,20 +112,22 @@ void emit_onednn(const Region& region, Emitter& emitter) {
   const Shape& shape = region.kernel.domain;
   const std::vector<int> order = is_conv ? channels_last(shape.size()) : std::vector<int>{};
   const Shape strides = strides_in_order(shape, order);
-  const SplitEpilogue split =
-      split_epilogue(region,
-                     {.bias = true,
-                      .residual = true,
-                      .activations = {Activation::relu, Activation::gelu, Activation::gelu_tanh,
-                                      Activation::silu, Activation::sigmoid, Activation::tanh}},
-                     DType::f32, order);
+  const DType sums = traits_of(region.precision).accumulator;
+  EpilogueAbilities abilities;
+  if (is_float(sums)) {
+    abilities = {.bias = true,
+                 .residual = true,
+                 .activations = {Activation::relu, Activation::gelu, Activation::gelu_tanh,
+                                 Activation::silu, Activation::sigmoid, Activation::tanh}};
+  }
+  const SplitEpilogue split = split_epilogue(region, abilities, sums, order);
   StepBuilder call;
   call.parameters() = describe_operation(region, split.activation);
   const Placed source = dense_operand(region.operands[0], order, emitter);
   call.add("source", source.shape, source.view);
-  const View result{split.destination ? split.destination->buffer
-                                      : emitter.scratch(DType::f32, element_count(shape)),
-                    0, strides};
+  const View result{
+      split.destination ? split.destination->buffer : emitter.scratch(sums, element_count(shape)),
+      0, strides};
   call.add("result", shape, result);
   if (split.bias) {
     const Shape channels{is_conv ? shape[1] : shape.back()};

@@ -10,6 +10,7 @@
 //   "strides",
 //     "offset", and the "argument" that it lies in; grouped weights have the group as their first
 //     axis
+//   "codes": if present, the source's type; the weights are then int8, and the result int32
 //   "packed": the weights are in the layout that oneDNN prefers
 //   "activation": a name, or empty
 //   "operations": how much work it is, as Team counts it
@@ -23,6 +24,8 @@ class OneDnn {
   virtual ~OneDnn() = default;
   /// With the instructions that it found, which decide how it packs weights.
   virtual std::string version() const = 0;
+  /// Without VNNI, its sums of codes saturate at 16 bits on the way.
+  virtual bool sums_codes_exactly() const = 0;
   /// Throws Error where oneDNN has no implementation.
   virtual size_t packed_bytes(const Json& parameters) const = 0;
   virtual std::unique_ptr<Call> make_call(const Plan& plan, const Step& step,

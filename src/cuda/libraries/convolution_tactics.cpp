@@ -140,7 +140,7 @@ std::vector<std::int64_t> channel_counts(const Region& region) {
 
 bool is_library_convolution(const Region& region) {
   const auto* conv = region.as<ir::Conv>();
-  return conv != nullptr && conv->strides.size() <= 3 && region.operands[0].type != DType::f8e4m3;
+  return conv != nullptr && conv->strides.size() <= 3 && size_of(region.operands[0].type) > 1;
 }
 
 std::vector<Tactic> convolution_tactics(const TacticRequest& request, VendorLibrary& library) {

@@ -137,9 +137,9 @@ ProductOperands with_aligned_sizes(ProductOperands operands) {
 
 Matrix place_matrix(const Operand& operand, Precision precision, Emitter& emitter) {
   if (const auto view = as_view(operand, emitter.buffers())) {
-    // fp8 works in no other layout, and a constant is repacked at no cost to an inference.
+    // Eight bits work in no other layout, and a constant is repacked at no cost to an inference.
     const bool choosy =
-        operand.type == DType::f8e4m3 ||
+        size_of(operand.type) == 1 ||
         (precision != Precision::fp32 && emitter.buffers()[view->buffer].is_constant());
     const auto layout = layout_of(*view, operand);
     if (layout && (!choosy || suits_tensor_cores(*layout, operand.type))) return {*view, *layout};

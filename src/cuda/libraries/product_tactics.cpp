@@ -153,6 +153,45 @@ void emit_product(const Region& region, const ProductOptions& options,
   fail<TacticUnsuited>("cuBLASLt has no algorithm for {}", region.summary());
 }
 
+/// The library takes only signed codes, and gives only their sums. So unsigned ones are copied less
+/// 128, and the loop that runs the epilogue adds back what that takes from each column.
+void emit_code_product(const Region& region, const AlgorithmChoice& choice, Emitter& emitter) {
+  ProductOperands operands = product_operands(region);
+  const bool is_shifted = operands.left.type == DType::u8;
+  if (is_shifted) {
+    operands.left.type = DType::i8;
+    operands.left.element = cast(cast(operands.left.element, DType::i32) - 128, DType::i8);
+  }
+  operands = with_aligned_sizes(operands);
+  const Matrix left = place_matrix(operands.left, region.precision, emitter);
+  const Matrix right = place_matrix(operands.right, region.precision, emitter);
+  const LibraryProduct product{.batches = operands.left.shape[0],
+                               .rows = operands.left.shape[1],
+                               .columns = operands.right.shape[1],
+                               .depth = operands.left.shape[2],
+                               .left = left.layout,
+                               .right = right.layout,
+                               .operand_type = DType::i8,
+                               .result_type = DType::i32};
+  const std::optional<Algorithm> algorithm = choice.find(problem_to_json(product));
+  if (!algorithm) fail<TacticUnsuited>("cuBLASLt has no algorithm for {}", region.summary());
+  const View result = product_scratch(region, product, operands.result_order, emitter);
+  emit_library_call(kCublasLt, problem_to_json(product), *algorithm,
+                    {{Slot::left, left.view}, {Slot::right, right.view}, {Slot::result, result}},
+                    emitter);
+  const Shape& domain = region.kernel.domain;
+  ir::Expr sum = ir::load(result.buffer, DType::i32, {result.address(domain)});
+  if (is_shifted) {
+    const ir::Expr column = ir::variable(0, product.columns);
+    const ir::Expr taken = ir::reduce(ir::Op::add, product.depth, [&](const ir::Expr& k) {
+      return cast(ir::substitute(operands.right.element, {0, column, k}), DType::i32) * 128;
+    });
+    const View stored = emitter.materialize(DType::i32, {product.columns}, taken);
+    sum = sum + ir::load(stored.buffer, DType::i32, {ir::variable(1, domain[1])});
+  }
+  emitter.loop(region.epilogue_of(sum));
+}
+
 bool ends_in_exact_gelu(const Region& region, const std::vector<int>& order) {
   const Unscaled unscaled = take_scale(region, is_fp8(region));
   const SplitEpilogue split =
@@ -174,6 +213,13 @@ bool is_product(const Region& region) {
 
 std::vector<Tactic> product_tactics(const TacticRequest& request, VendorLibrary& library) {
   const Region& region = request.region;
+  if (region.precision == Precision::int8) {
+    // With a second kernel for the epilogue it seldom wins, so one algorithm will do.
+    return ranked_tactics(kCublasLt, request.effort > 3 ? 3 : 1, library, request,
+                          [&region](const auto& choice, Emitter& emitter) {
+                            emit_code_product(region, choice, emitter);
+                          });
+  }
   const ProductOperands operands = product_operands(region);
   ProductOptions options{.tanh_for_exact_gelu = ends_in_exact_gelu(region, operands.result_order) &&
                                                 request.choices.on(kLibraryTanhGelu),

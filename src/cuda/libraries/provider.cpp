@@ -17,7 +17,6 @@ std::vector<Tactic> offer_library_tactics(const TacticRequest& request) {
   const Region& region = request.region;
   const auto is_empty = [](const Operand& operand) { return element_count(operand.shape) == 0; };
   if (request.ordinal < 0 || std::ranges::any_of(region.operands, is_empty)) return {};
-  if (region.precision == Precision::int8) return {};
   // A library works on the whole capacity, where our kernels stop at the true size.
   if (region.kernel.condition->has_extent && request.has_others && request.effort <= 3) return {};
 

@@ -95,9 +95,31 @@ class ScaleFolder {
       const Linear sum = linear(expr);
       if (sum.has_codes) return spelled(sum);
     }
+    if (const auto largest = pooled_codes(expr)) return spelled(*largest);
+    return with_folded_operands(expr);
+  }
+
+  Expr with_folded_operands(const Expr& expr) {
     std::vector<Expr> operands;
     for (const Expr& operand : expr->operands) operands.push_back(folded(operand));
-    return ir::with_operands(expr, std::move(operands));
+    return operands.empty() ? expr : ir::with_operands(expr, std::move(operands));
+  }
+
+  /// A max pool compares the codes, and decodes only the largest.
+  std::optional<Linear> pooled_codes(const Expr& pool) {
+    if (pool->op != Op::reduce || ir::combiner_of(pool) != Op::max || pool->type != DType::f32)
+      return std::nullopt;
+    const Expr& term = pool.operand(1);
+    const bool is_padded = term->op == Op::select && !term.operand(0)->has_load &&
+                           ir::constant_value(term.operand(2)) == -HUGE_VAL;
+    Linear decoded = linear(is_padded ? term.operand(1) : term);
+    if (decoded.terms.size() != 1 || !ir::is_converted_code(decoded.terms[0].value) ||
+        !(ir::constant_value(decoded.terms[0].factor) > 0.0))
+      return std::nullopt;
+    Expr code = decoded.terms[0].value.operand(0);
+    if (is_padded) code = select(term.operand(0), code, ir::identity_of(Op::max, code->type));
+    decoded.terms[0].value = cast(ir::with_operands(pool, {pool.operand(0), code}), DType::f32);
+    return decoded;
   }
 
   static bool is_linear(Op op) {
@@ -154,11 +176,7 @@ class ScaleFolder {
     return {{{spelled(sums.times(both.operand(1))) * both.operand(0)}}, real(0), true};
   }
 
-  Linear opaque(const Expr& expr) {
-    std::vector<Expr> operands;
-    for (const Expr& operand : expr->operands) operands.push_back(folded(operand));
-    return {{{operands.empty() ? expr : ir::with_operands(expr, std::move(operands))}}};
-  }
+  Linear opaque(const Expr& expr) { return {{{with_folded_operands(expr)}}}; }
 
   /// Takes over the map that `load` reads, if that leaves no work done twice but a decoding.
   Linear linear_behind(const Expr& load) {

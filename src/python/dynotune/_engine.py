@@ -139,12 +139,16 @@ class Engine:
         """A new context, with a state of its own, and for runs that overlap with others."""
         return Context(self._native)
 
-    def save(self, path: FilePath, targets: str | Sequence[str] = ()) -> None:
+    def save(
+        self, path: FilePath, targets: str | Sequence[str] = (), *, compact: bool = False
+    ) -> None:
         """Atomic: an existing file stays whole until the new one is.
 
         The file also gets plans for `targets`, such as "sm_86", by this route and calibration.
+        A `compact` one keeps only 16 bits of the weights that the route multiplies narrow.
         """
-        Call().run(lambda: self._native.save(path, texts_of(targets)))
+        save = self._native.save_compact if compact else self._native.save
+        Call().run(lambda: save(path, texts_of(targets)))
 
     def refit(self, weights: Model | Mapping[str, Any], inputs: Examples | None = None) -> None:
         """Swaps in other weights, with no search. After an exception the old ones stay.

@@ -163,6 +163,7 @@ void bind_engine(nb::module_& module) {
   bind_model(module);
   nb::class_<Engine>(module, "Engine")
       .def("save", &Engine::save_for, WithoutGil())
+      .def("save_compact", &Engine::save_compact, WithoutGil())
       .def("refit", refit_engine)
       .def("inputs", [](const Engine& engine) { return described(engine.inputs()); })
       .def("outputs", [](const Engine& engine) { return described(engine.outputs()); })

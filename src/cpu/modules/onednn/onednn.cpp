@@ -12,7 +12,6 @@ namespace dynotune::cpu {
 namespace {
 
 using Layout = dnnl::memory::desc;
-constexpr auto kFloat = dnnl::memory::data_type::f32;
 
 const dnnl::engine& cpu_engine() {
   static const dnnl::engine kEngine(dnnl::engine::kind::cpu, 0);
@@ -37,9 +36,17 @@ class ThreadLimit {
   int before_ = omp_get_max_threads();
 };
 
+dnnl::memory::data_type type_of(const Json& parameters, std::string_view role) {
+  using enum dnnl::memory::data_type;
+  if (!parameters.contains("codes")) return f32;
+  if (role == "result") return s32;
+  return role == "source" && parameters["codes"] == name_of(DType::u8) ? u8 : s8;
+}
+
 Layout layout_of(const Json& parameters, const char* role) {
   if (!parameters.contains(role)) return {};
-  return {parameters[role].at("shape"), kFloat, parameters[role].at("strides").get<Shape>()};
+  return {parameters[role].at("shape"), type_of(parameters, role),
+          parameters[role].at("strides").get<Shape>()};
 }
 
 dnnl::primitive_attr attributes_of(const Json& parameters) {
@@ -80,7 +87,8 @@ dnnl::primitive_desc describe(const Json& parameters, const Layout& weights) {
 /// Chosen for one thread, so that it is the same wherever the plan is loaded.
 Layout packed_layout(const Json& parameters) {
   const ThreadLimit limit(1);
-  const Layout any(parameters.at("weights").at("shape"), kFloat, dnnl::memory::format_tag::any);
+  const Layout any(parameters.at("weights").at("shape"), type_of(parameters, "weights"),
+                   dnnl::memory::format_tag::any);
   return describe(parameters, any).weights_desc();
 }
 
@@ -100,11 +108,12 @@ class PrimitiveCall final : public Call {
     const Json& parameters = step.parameters;
     const auto bind = [&](int slot, const char* role, const Layout& layout) {
       if (!parameters.contains(role)) return;
-      const Binding binding{{layout, cpu_engine(), nullptr},
-                            parameters[role].at("argument"),
-                            parameters[role].at("offset")};
+      Binding binding{{layout, cpu_engine(), nullptr},
+                      parameters[role].at("argument"),
+                      parameters[role].at("offset")};
       const ir::Buffer& buffer = plan.buffers.at(step.arguments.at(binding.argument).buffer);
-      if (binding.offset * sizeof(float) + layout.get_size() > buffer.bytes()) {
+      binding.offset *= size_of(buffer.type);
+      if (binding.offset + layout.get_size() > buffer.bytes()) {
         fail("oneDNN lays out its {} differently on this machine: build the engine again", role);
       }
       bindings_.push_back(binding);
@@ -135,7 +144,7 @@ class PrimitiveCall final : public Call {
   void run(void* const* arguments) override {
     const ThreadLimit limit(threads_);
     for (const auto& [memory, argument, offset] : bindings_) {
-      memory.set_data_handle(static_cast<float*>(arguments[argument]) + offset);
+      memory.set_data_handle(static_cast<char*>(arguments[argument]) + offset);
     }
     try {
       primitive_.execute(stream_, memories_);
@@ -148,7 +157,7 @@ class PrimitiveCall final : public Call {
   struct Binding {
     dnnl::memory memory;
     size_t argument;
-    size_t offset;
+    size_t offset;  ///< in bytes
   };
 
   int threads_;
@@ -164,6 +173,12 @@ class Library final : public OneDnn {
     const dnnl::version_t& version = *dnnl::version();
     return fmt::format("oneDNN {}.{}.{} isa {:#x}", version.major, version.minor, version.patch,
                        static_cast<unsigned>(dnnl::get_effective_cpu_isa()));
+  }
+
+  bool sums_codes_exactly() const override {
+    const auto found = static_cast<unsigned>(dnnl::get_effective_cpu_isa());
+    const auto has = [&](unsigned wanted) { return (found & wanted) == wanted; };
+    return has(dnnl_cpu_isa_avx2_vnni) || has(dnnl_cpu_isa_avx512_core_vnni);
   }
 
   size_t packed_bytes(const Json& parameters) const override try {

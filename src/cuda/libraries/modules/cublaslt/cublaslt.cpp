@@ -28,6 +28,7 @@ void set(Setter setter, const Owner& owner, Name name, const Value& value) {
 
 cudaDataType data_type(DType type) {
   if (type == DType::f8e4m3) return CUDA_R_8F_E4M3;
+  if (is_integer(type)) return type == DType::i8 ? CUDA_R_8I : CUDA_R_32I;
   return type == DType::f16 ? CUDA_R_16F : type == DType::bf16 ? CUDA_R_16BF : CUDA_R_32F;
 }
 
@@ -71,8 +72,11 @@ struct Description {
 
   Owned<cublasLtMatmulDesc_t, cublasLtMatmulDescDestroy> operation(const Pointers& pointers) const {
     cublasLtMatmulDesc_t raw = nullptr;
-    check(cublasLtMatmulDescCreate(
-        &raw, product.tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F, CUDA_R_32F));
+    const cublasComputeType_t floats =
+        product.tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
+    check(is_integer(product.operand_type)
+              ? cublasLtMatmulDescCreate(&raw, CUBLAS_COMPUTE_32I, CUDA_R_32I)
+              : cublasLtMatmulDescCreate(&raw, floats, CUDA_R_32F));
     Owned<cublasLtMatmulDesc_t, cublasLtMatmulDescDestroy> matmul(raw);
     const auto put = [&](cublasLtMatmulDescAttributes_t name, const auto& value) {
       set(cublasLtMatmulDescSetAttribute, matmul, name, value);
@@ -110,7 +114,11 @@ class MatmulRoutine : public Routine {
   void enqueue(const Pointers& pointers, CUstream stream) override {
     const auto& [product, a, b, d] = description_;
     const float beta = product.residual ? 1 : 0;
-    check(cublasLtMatmul(handle_, description_.operation(pointers).get(), &product.scale,
+    // For integers both factors are int32, and a beta of 0 has the same bits.
+    const std::int32_t one = 1;
+    const void* alpha =
+        is_integer(product.operand_type) ? static_cast<const void*>(&one) : &product.scale;
+    check(cublasLtMatmul(handle_, description_.operation(pointers).get(), alpha,
                          pointers[Slot::right], a.get(), pointers[Slot::left], b.get(), &beta,
                          pointers[product.residual ? Slot::residual : Slot::result], d.get(),
                          pointers[Slot::result], d.get(), &algorithm_, pointers[Slot::workspace],
