@@ -11,7 +11,12 @@ logged() {
     mv "$logs/$name.log" "$logs/$name.failed"
 }
 for program in bin/test_*; do
-  logged "${program##*/}" "$program" --gtest_filter='*Gpu*' &
+  shards=1
+  [[ $program == bin/test_engine_properties ]] && shards=5
+  for ((shard = 0; shard < shards; shard++)); do
+    GTEST_TOTAL_SHARDS=$shards GTEST_SHARD_INDEX=$shard \
+      logged "${program##*/}.$shard" "$program" --gtest_filter='*Gpu*' &
+  done
 done
 for folder in cli model_tuning; do
   DYNOTUNE_BUILD=$PWD logged "$folder" python3 -m pytest -q -rs "tests/$folder" -k gpu &

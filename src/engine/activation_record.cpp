@@ -16,6 +16,16 @@ std::vector<double> shortened(std::vector<double> values, double divisor = 1) {
   return values;
 }
 
+/// A channel that the samples left quiet may not stay so. Only the loudest tenth keep ends of their
+/// own, and the others reach as far as the least of those.
+template <class Further>
+std::vector<double> with_common_reach(std::vector<double> ends, Further is_further) {
+  std::vector<double> sorted = ends;
+  std::ranges::sort(sorted, is_further);
+  for (double& end : ends) end = std::min(end, sorted[sorted.size() / 10], is_further);
+  return ends;
+}
+
 }  // namespace
 
 bool ActivationRecord::add(Observed what, const Tensor& tensor) {
@@ -51,8 +61,8 @@ SiteStatistics ActivationRecord::statistics() const {
   statistics.ranges["none"] = whole;
   statistics.ranges["percentile"] = by_percentile(whole);
   statistics.ranges["least_error"] = of_least_error(whole);
-  statistics.lows = shortened(channels_.at(Observed::lows));
-  statistics.highs = shortened(channels_.at(Observed::highs));
+  statistics.lows = shortened(with_common_reach(channels_.at(Observed::lows), std::less()));
+  statistics.highs = shortened(with_common_reach(channels_.at(Observed::highs), std::greater()));
   statistics.means = shortened(channels_.at(Observed::sums), rows_);
   statistics.mean_squares = shortened(channels_.at(Observed::squares), rows_);
   return statistics;

@@ -32,7 +32,7 @@ Route random_route(const Backend& backend, bool may_round, std::mt19937& random)
   }
   if (may_round) {
     std::vector<Precision> precisions = backend.target({}).precisions;
-    std::erase_if(precisions, [](Precision each) { return each == Precision::fp8; });
+    std::erase_if(precisions, is_quantized);
     route.set({"precision"}, std::string(name_of(pick(precisions, random))));
   }
   // With no timing, a seed gives the same plan every time.
@@ -46,7 +46,7 @@ Route with_random_sites(Route route, const Decisions& decisions, bool may_round,
   for (const auto& [key, decision] : decisions) {
     if (key.site.empty() || (knob_named(key.knob).changes_numerics && !may_round)) continue;
     const std::string& value = pick(decision.values, random);
-    if (random() % 2 == 0 && value != "fp8") route.set(key, value);
+    if (random() % 2 == 0 && value != "fp8" && !value.starts_with("int")) route.set(key, value);
   }
   return route;
 }

@@ -21,12 +21,13 @@ struct Format {
 
 const std::map<std::string, Format> kFormats{{"model", {8, 1e-8}},  {"fp32", {8, 1e-8}},
                                              {"tf32", {2, 1.5e-4}}, {"fp16", {1, 2e-4}},
-                                             {"bf16", {1, 16e-4}},  {"fp8", {0.6, 8e-3}}};
+                                             {"bf16", {1, 16e-4}},  {"fp8", {0.6, 8e-3}}, {"int8", {0.6, 5e-3}}};
 
 }  // namespace
 
-SimulatedModel::SimulatedModel() {
-  const std::vector<std::string>& precisions = knob_named(kPrecisionKnob).values;
+SimulatedModel::SimulatedModel(bool has_int8) {
+  std::vector<std::string> precisions{"model", "fp32", "tf32", "fp16", "bf16", "fp8"};
+  if (has_int8) precisions.emplace_back("int8");
   survey_.knobs = {{kPrecisionKnob, precisions}, {kSimulatedKnob.name, kSimulatedKnob.values}};
   for (int layer = 0; layer < 12; ++layer) {
     for (int kind = 0; kind < 4; ++kind) {
@@ -52,6 +53,7 @@ Outcome SimulatedModel::evaluate(const TrialRequest& request) {
     }
     const double factor = touchiness.contains(site.name) ? touchiness[site.name] : 1;
     latency += site.milliseconds * kFormats.at(precision).time;
+    if (precision == "int8" && slow_to_convert.contains(site.kind)) latency += 2 * site.milliseconds;
     squares += std::pow(kFormats.at(precision).error * factor, 2);
     outcome.details["precision_by_site"][site.name] = precision;
   }

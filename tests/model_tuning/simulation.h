@@ -12,10 +12,12 @@ namespace dynotune::model_tuning {
 /// "3.1" is the second product of the fourth layer.
 class SimulatedModel : public Evaluator {
  public:
-  SimulatedModel();
+  explicit SimulatedModel(bool has_int8 = false);
 
   /// Sites that give NaN in fp16.
   std::set<std::string> overflowing;
+  /// Kinds of site that lose in int8.
+  std::set<std::string> slow_to_convert;
   /// Multiplies one site's error.
   std::map<std::string, double> touchiness;
   /// What a setting multiplies the latency by, such as {"-tactic:alike@0.1=2nd", 0.9}.

@@ -76,6 +76,14 @@ TEST(GuidedSearch, SpendsALooseLimitOnFp8WhereItBuysMost) {
   EXPECT_GT(kHalfLatency / best.measurements.at("latency"), 1.25);
 }
 
+TEST(GuidedSearch, LeavesTheSitesThatLoseTimeInInt8ToFp8) {
+  SimulatedModel model(true);
+  model.slow_to_convert = {"1"};
+  const Trial best = best_of(model, 0.06, 20);
+  EXPECT_EQ(sites_in(best, "int8").size(), 36);
+  EXPECT_EQ(sites_in(best, "fp8").size(), 12);
+}
+
 TEST(GuidedSearch, TracesAFrontFromFp16ToFp8) {
   SimulatedModel model;
   Study study({}, model.problem(), {{{"latency"}, {"error"}}});

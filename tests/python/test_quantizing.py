@@ -45,9 +45,14 @@ def test_convolutions_keep_their_activations_in_eight_bits(tmp_path):
     onnx.save(model, tmp_path / "model.onnx")
     np.savez(tmp_path / "x.npz", **sample(model))
     flags = ["--device=offline:sm_90", "--inputs=x.npz", "--precision=int8"]
-    dump = command(tmp_path, "inspect", "model.onnx", *flags, "--dump-after=make_regions").stdout
-    types = {line.split()[2].split("[")[0] for line in dump.splitlines() if ": scratch " in line}
-    assert types == {"uint8"}
+
+    def stored_types(*more):
+        dump = command(tmp_path, "inspect", "model.onnx", *flags, "--dump-after=pack_rows", *more)
+        lines = dump.stdout.splitlines()
+        return {line.split()[2].split("[")[0] for line in lines if ": scratch " in line}
+
+    assert stored_types() == {"uint8"}
+    assert stored_types("--route=-quant:residual=float") == {"uint8", "float16"}
 
 
 def test_smoothing_takes_outlier_channels(device):
@@ -92,6 +97,7 @@ def test_rounded_weights(device):
     model = models.float_perceptron()
     full = error_of(model, device, "-quant:weight_range=full", "int4")
     assert 0.02 < error_of(model, device, precision="int4") < 0.99 * full < 0.15
+    assert error_of(model, device, "-quant:weight_range=full -quant:block=128", "int4") > full
     assert 1e-3 < error_of(model, device, precision="int8_weights") < 0.01
 
 

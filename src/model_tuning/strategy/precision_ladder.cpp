@@ -78,10 +78,7 @@ class Ladder {
       return relative_error(*history_.trial_at(boldest_from(base)));
     };
     if (awaits({boldest_from(family.base)})) return false;
-    for (const auto& [knob, value] : {std::pair("quant:smoothing", "0.5"),
-                                      {"quant:clip", "least_error"},
-                                      {"quant:smoothing", "0.9"},
-                                      {"quant:scales", "token"}}) {
+    for (const auto& [knob, value] : {std::pair("quant:residual", "float"), {"quant:clip", "least_error"}, {"quant:scales", "token"}}) {
       if (is_accurate_at(boldest_from(family.base))) break;
       const Point other = history_.with(family.base, {knob}, value);
       if (awaits({boldest_from(other)})) return false;

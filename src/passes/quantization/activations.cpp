@@ -7,6 +7,7 @@
 #include "ir/codes.h"
 #include "ir/transform.h"
 #include "passes/quantization/knobs.h"
+#include "passes/quantization/smoothing.h"
 
 namespace dynotune::passes {
 namespace {
@@ -25,11 +26,6 @@ const Knob kScales(rounding_knob(
     "quant:scales", {"tensor", "token"},
     "Whether a linear layer's int8 input has one calibrated scale, or one for each row that is "
     "found at run time."));
-
-const Knob kSmoothing(rounding_knob(
-    "quant:smoothing", {"0.75", "off", "0.5", "0.9"},
-    "How much of the spread between a linear layer's input channels moves into its weights before "
-    "both are rounded to int8. It takes the place of clipping."));
 
 const Knob kResidualCodes(rounding_knob(
     "quant:residual", {"codes", "float"},
@@ -55,12 +51,6 @@ Expr magnitude(const Expr& real) { return ir::unary(Op::abs, real); }
 
 }  // namespace
 
-Value channel_constant(ir::Graph& graph, const ir::Node& layer, const std::vector<double>& values) {
-  if (std::ssize(values) != graph[layer.inputs[0]].shape[1])
-    fail<InputError>("site {} was calibrated for other channels than it has", site_of(layer));
-  return graph.constant(Tensor::of_reals(DType::f32, {std::ssize(values)}, values));
-}
-
 Expr ActivationRounder::Grid::encode(const Expr& real) const {
   const Expr steps = real * (1 / scale);
   return ir::is_code(type) ? ir::nearest_code(steps + zero, type) : steps;
@@ -79,9 +69,7 @@ RoundedActivation ActivationRounder::to_int8(const ir::Node& layer,
                                              const SiteStatistics& statistics) {
   const std::string site = site_of(layer);
   if (layer.as<ir::MatMul>() != nullptr) {
-    std::optional<Value> smoothing;
-    if (const std::string strength = choices_.get(kSmoothing, site); strength != "off")
-      smoothing = smoothing_for(layer, statistics, std::stod(strength));
+    const std::optional<Value> smoothing = smoothing_for(graph_, layer, statistics, choices_);
     if (choices_.get(kScales, site) == "token") return {by_token(layer, smoothing), smoothing};
     if (smoothing) return {by_channel(layer, statistics, *smoothing), smoothing};
   }
@@ -142,27 +130,6 @@ std::optional<Expr> ActivationRounder::selected_codes(const Expr& selection, con
     operands[k] = *codes;
   }
   return ir::with_operands(selection, std::move(operands));
-}
-
-/// SmoothQuant's factor: the activation's magnitude to the power `strength`, over the weights' to
-/// the rest of 1.
-Value ActivationRounder::smoothing_for(const ir::Node& layer, const SiteStatistics& statistics,
-                                       double strength) {
-  graph_.set_origins(layer.origins);
-  const Value lows = channel_constant(graph_, layer, statistics.lows);
-  const Value highs = channel_constant(graph_, layer, statistics.highs);
-  // A channel that the samples left idle may not stay so.
-  const double least = std::max(statistics.largest / 1024, kTiniest);
-  const Value floor =
-      graph_.add({.operation = ir::Constant{Tensor::of_reals(DType::f32, {}, {least}), {}, true}});
-  return graph_.map(DType::f32, graph_.shape(lows), [&](const Index& at) {
-    const Expr own = max(max(-graph_.at(lows, at), graph_.at(highs, at)), graph_.at(floor, {}));
-    const Expr weights = ir::reduce(Op::max, layer.shape[1], [&](const Expr& column) {
-      return magnitude(graph_.at(layer.inputs[1], {at[0], column}));
-    });
-    return ir::binary(Op::pow, own, strength) /
-           ir::binary(Op::pow, max(weights, 1e-5), 1 - strength);
-  });
 }
 
 /// `body` gets an element and its place in the matrix `value`. The map has the shape of the tensor

@@ -40,7 +40,6 @@ class ActivationRounder {
   Decoding on_grid(const ir::Node& layer, const Grid& grid);
   ir::Value codes_of(ir::Value value, const Grid& grid);
   std::optional<ir::Expr> selected_codes(const ir::Expr& selection, const Grid& grid);
-  ir::Value smoothing_for(const ir::Node& layer, const SiteStatistics& statistics, double strength);
   Decoding by_channel(const ir::Node& layer, const SiteStatistics& statistics, ir::Value smoothing);
   Decoding by_token(const ir::Node& layer, std::optional<ir::Value> smoothing);
   ir::Value map_before_view(ir::Value value, DType type,
@@ -52,9 +51,5 @@ class ActivationRounder {
   /// For a tensor whose residual sums are to read its codes.
   std::map<ir::Value, std::pair<ir::Value, Grid>> shared_;
 };
-
-/// A constant that holds one of the statistics, for each channel of `layer`'s activation.
-ir::Value channel_constant(ir::Graph& graph, const ir::Node& layer,
-                           const std::vector<double>& values);
 
 }  // namespace dynotune::passes

@@ -3,7 +3,7 @@
 #include <numeric>
 
 #include "ir/codes.h"
-#include "passes/quantization/activations.h"
+#include "passes/quantization/smoothing.h"
 #include "passes/quantization/knobs.h"
 
 namespace dynotune::passes {

@@ -6,6 +6,7 @@
 #include "passes/quantization/code_product.h"
 #include "passes/quantization/knobs.h"
 #include "passes/quantization/passes.h"
+#include "passes/quantization/smoothing.h"
 
 namespace dynotune::passes {
 namespace {
