@@ -134,9 +134,24 @@ void drop_invented_scales(EngineImage& image, const std::string& name) {
   for (ShapePlan& each : image.plans) each = {each.binding, image.route};
 }
 
+size_t calibrating_count(const Route& route, const std::vector<Sample>& samples) {
+  auto held_out =
+      needs_real_samples(route) ? std::ranges::count(samples, false, &Sample::is_generated) / 4 : 0;
+  size_t count = samples.size();
+  for (; held_out > 0; --count) held_out -= samples[count - 1].is_generated ? 0 : 1;
+  // The steps of a sequence stay together.
+  while (count < samples.size() && samples[count].continues) ++count;
+  return count;
+}
+
+void calibrate_build(const Route& route, Compiler& compiler, const std::vector<Sample>& samples) {
+  const auto count = static_cast<std::ptrdiff_t>(calibrating_count(route, samples));
+  calibrate_for(route, compiler, {samples.begin(), samples.begin() + count});
+}
+
 EngineImage build_for_samples(Compiler& compiler, const std::vector<Sample>& samples,
                               const Route& route) {
-  calibrate_for(route, compiler, samples);
+  calibrate_build(route, compiler, samples);
   return compiler.build(bindings_of(*compiler.model(), samples), route);
 }
 

@@ -20,6 +20,12 @@ void calibrate_for(const Route& route, Compiler& compiler, const std::vector<Sam
 /// to measure again on, so its fp8 sites become fp16, with a warning, and its plans are dropped.
 void drop_invented_scales(EngineImage& image, const std::string& name);
 
+/// How many of the first `samples` a build calibrates on. Under an integer precision the last
+/// quarter of the real ones is left to check the engine with.
+size_t calibrating_count(const Route& route, const std::vector<Sample>& samples);
+/// As calibrate_for, with those.
+void calibrate_build(const Route& route, Compiler& compiler, const std::vector<Sample>& samples);
+
 /// A plan for each distinct shape of `samples`, calibrated on them if need be.
 EngineImage build_for_samples(Compiler& compiler, const std::vector<Sample>& samples,
                               const Route& route);

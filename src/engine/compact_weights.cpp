@@ -15,8 +15,8 @@ using Types = std::set<DType>;
 /// labelled by what it stores.
 DType type_for(const Step& step) {
   if (step.precision == "bf16" || step.precision == name_of(DType::bf16)) return DType::bf16;
-  const std::set<std::string_view> narrow{"fp16", "fp8", "int8", name_of(DType::f16),
-                                          name_of(DType::u8)};
+  const std::set<std::string_view> narrow{
+      "fp16", "fp8", "int8", "int8_weights", "int4", name_of(DType::f16), name_of(DType::u8)};
   return narrow.contains(step.precision) ? DType::f16 : DType::f32;
 }
 

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "engine/calibration.h"
 #include "engine/devices.h"
 #include "engine/sequences.h"
 #include "engine/session.h"
@@ -41,6 +42,12 @@ std::shared_ptr<Runtime> untimed_runtime(const std::shared_ptr<Compiler>& compil
   const ShapePlan plan =
       compiler->compile(binding_to_build(*compiler->model(), inputs), route, Timing::cached);
   return std::make_shared<Runtime>(compiler, compiler->image_of(route, {plan}));
+}
+
+std::shared_ptr<Runtime> runtime_on_cpu(const EngineImage& image, const TensorMap& inputs) {
+  const auto compiler = std::make_shared<Compiler>(image.model, open_device("cpu"));
+  compiler->set_calibration(image.calibration);
+  return untimed_runtime(compiler, image.route, inputs);
 }
 
 struct WorstSample {
@@ -225,20 +232,24 @@ Json compare_engine(const std::shared_ptr<Runtime>& runtime, const std::vector<S
 
 Json check_narrowing(const std::shared_ptr<Compiler>& compiler, const EngineImage& image,
                      const std::vector<Sample>& samples) {
-  const std::vector<Sample> checked = samples_to_check(samples);
+  const auto unseen =
+      samples.begin() + static_cast<std::ptrdiff_t>(calibrating_count(image.route, samples));
+  const std::vector<Sample> checked =
+      samples_to_check({unseen == samples.end() ? samples.begin() : unseen, samples.end()});
   if (checked.empty() || !passes::narrows(image.route)) return nullptr;
   const bool can_run = compiler->backend().device().can_run;
   try {
     // The CPU rounds to fp16 and bf16 as a GPU does, so it stands in for one that is not here.
-    const auto runtime =
-        can_run ? std::make_shared<Runtime>(compiler, image)
-                : untimed_runtime(std::make_shared<Compiler>(image.model, open_device("cpu")),
-                                  image.route, checked[0].inputs);
+    const auto runtime = can_run ? std::make_shared<Runtime>(compiler, image)
+                                 : runtime_on_cpu(image, checked[0].inputs);
     const Comparison comparison(runtime, checked);
     if (!comparison.check().passed()) return warn_of_failure(comparison);
     Json summary = comparison.summary();
-    log_info("Against {}, rel_l2 is at most {:.2g} on {} sample(s).",
-             summary["reference"].get<std::string>(), comparison.check().error, checked.size());
+    const bool is_flattered = unseen == samples.end() && is_detailed(image.calibration);
+    log_info("Against {}, rel_l2 is at most {:.2g} on {} sample(s){}.",
+             summary["reference"].get<std::string>(), comparison.check().error, checked.size(),
+             is_flattered ? ", which it was calibrated on; give four or more, and some are held out"
+                          : "");
     return summary;
   } catch (const Error& error) {
     log_warning("The engine's accuracy could not be checked{}: {}", can_run ? "" : " on the CPU",

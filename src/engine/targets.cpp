@@ -64,7 +64,7 @@ Calibration calibration_for(const std::shared_ptr<const onnx::Model>& model,
                             const std::vector<std::string>& targets) {
   for (const std::string& target : targets) {
     Compiler compiler(model, open_target(target));
-    calibrate_for(route, compiler, samples);
+    calibrate_build(route, compiler, samples);
     if (!compiler.calibration().empty()) return compiler.calibration();
   }
   return {};

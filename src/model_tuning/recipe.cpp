@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/hash.h"
 #include "base/log.h"
+#include "engine/calibration.h"
 #include "engine/compiler.h"
 #include "engine/devices.h"
 #include "engine/engine_file.h"
@@ -32,6 +34,17 @@ std::shared_ptr<const onnx::Model> studied_model(const Problem& problem, fs::pat
   return model;
 }
 
+Calibration calibration_of(const Json& recipe, const StudyRecord& study) {
+  if (recipe.contains("calibration")) return recipe["calibration"].get<Calibration>();
+  for (const Trial& trial : study.trials) {
+    const auto other = trial.details.find("recipe");
+    if (other != trial.details.end() && other->contains("calibration") &&
+        other->value("calibration_id", "") == recipe.at("calibration_id"))
+      return other->at("calibration").get<Calibration>();
+  }
+  fail<InputError>("the study lacks the trial that held this one's calibration");
+}
+
 EngineImage rebuild(const StudyRecord& study, const Trial& trial, Compiler& compiler) {
   const Json& identity = study.problem.identity;
   const std::string then = identity.value("GPU", identity.value("CPU", ""));
@@ -41,7 +54,7 @@ EngineImage rebuild(const StudyRecord& study, const Trial& trial, Compiler& comp
 
   const Json& recipe = trial.details.at("recipe");
   const Route route = Route::parse(trial.details.at("route").get<std::string>());
-  compiler.set_calibration(recipe.at("calibration").get<Calibration>());
+  compiler.set_calibration(calibration_of(recipe, study));
   std::vector<ShapePlan> plans;
   for (const Json& plan : recipe.at("plans")) {
     plans.push_back(
@@ -55,11 +68,18 @@ EngineImage rebuild(const StudyRecord& study, const Trial& trial, Compiler& comp
 
 Json recipe_of(const EngineImage& image) {
   Json recipe{{"calibration", image.calibration}};
+  if (is_detailed(image.calibration))
+    recipe["calibration_id"] = content_hash(to_text(recipe["calibration"]));
   for (const ShapePlan& each : image.plans) {
     recipe["plans"].push_back(
         {{"binding", binding_to_json(each.binding)}, {"route", each.resolved.text()}});
   }
   return recipe;
+}
+
+void store_calibration_once(Json& recipe, std::set<std::string>& stored) {
+  if (recipe.contains("calibration_id") && !stored.insert(recipe["calibration_id"]).second)
+    recipe.erase("calibration");
 }
 
 void write_trial_engine(const StudyRecord& study, const Trial& trial, const fs::path& engine,

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "engine/image.h"
 #include "search/study.h"
 
@@ -8,6 +10,10 @@ namespace dynotune::model_tuning {
 
 /// Each plan's binding and tactics, and the calibration.
 Json recipe_of(const EngineImage& image);
+
+/// A calibration may take megabytes, so a study holds each once. This takes it out of `recipe` if
+/// it is among the `stored` ones, and else adds it to those.
+void store_calibration_once(Json& recipe, std::set<std::string>& stored);
 
 /// Builds and saves the engine of `trial`. An empty `model` or `device` means the study's. Throws
 /// InputError for another model.

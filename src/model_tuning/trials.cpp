@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "model_tuning/measurements.h"
+#include "model_tuning/recipe.h"
 #include "model_tuning/route_space.h"
 #include "onnx/defaults.h"
 #include "onnx/state.h"
@@ -137,8 +138,12 @@ void Trials::compile_side_by_side(const Route& first, const Route& second) {
 }
 
 void Trials::learn_from(const Outcome& outcome) {
-  if (!outcome.details.contains("graph_times")) return;
   const std::scoped_lock lock(mutex_);
+  const auto recipe = outcome.details.find("recipe");
+  if (recipe != outcome.details.end() && recipe->contains("calibration_id") &&
+      recipe->contains("calibration"))
+    stored_calibrations_.insert(recipe->at("calibration_id"));
+  if (!outcome.details.contains("graph_times")) return;
   graph_times_.merge(outcome.details["graph_times"].get<decltype(graph_times_)>());
 }
 
@@ -152,8 +157,12 @@ Outcome Trials::evaluate(const TrialRequest& request) {
   Outcome outcome = pool_.evaluate(request);
   if (!outcome.details.contains("route"))
     outcome.details["route"] = request_at(request.point).route;
-  learn_from(outcome);
   scorer_.apply(outcome, outcome.details.value("plan", ""), request.abandon);
+  if (outcome.details.contains("recipe")) {
+    const std::scoped_lock lock(mutex_);
+    store_calibration_once(outcome.details["recipe"], stored_calibrations_);
+  }
+  learn_from(outcome);
   return outcome;
 }
 

@@ -55,6 +55,7 @@ class Trials : public Evaluator {
   double timing_ends_ = INFINITY;
   std::mutex mutex_;
   std::map<std::string, std::map<std::string, double>> graph_times_;
+  std::set<std::string> stored_calibrations_;
   Scorer scorer_;
   WorkerPool pool_;
   std::map<std::string, Outcome> checked_plans_;

@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "plan/candidates.h"
 #include "plan/memory_plan.h"
+#include "region/encoding.h"
 
 namespace dynotune {
 namespace {
@@ -54,14 +55,22 @@ bool drop_failed(const Selection& selection, std::vector<RegionClass>& classes,
   return !failed.empty();
 }
 
+std::string_view precision_label(const Region& region) {
+  if (region.is_loop()) return name_of(region.buffers[region.kernel.buffer].type);
+  const Operand& weights = region.operands[1];
+  const auto encoding = weights.stays_encoded ? Encoding::of(weights) : std::nullopt;
+  if (!encoding) return name_of(region.precision);
+  return name_of(encoding->bits == 4 ? Precision::int4 : Precision::int8_weights);
+}
+
 void label_steps(std::span<Step> steps, const PlacedRegion& placed, const Tactic& tactic) {
   const Region& region = placed.region;
+  const std::string_view precision = precision_label(region);
   for (Step& step : steps) {
     step.site = placed.site;
     step.summary = region.summary();
     step.tactic = tactic.name;
-    step.precision = region.is_loop() ? name_of(region.buffers[region.kernel.buffer].type)
-                                      : name_of(region.precision);
+    step.precision = precision;
     step.origins = placed.origins;
   }
   // Of a tactic's steps, a library call does the arithmetic if there is one, and else the last.

@@ -19,9 +19,9 @@ struct Format {
   double error;
 };
 
-const std::map<std::string, Format> kFormats{{"model", {8, 1e-8}},  {"fp32", {8, 1e-8}},
-                                             {"tf32", {2, 1.5e-4}}, {"fp16", {1, 2e-4}},
-                                             {"bf16", {1, 16e-4}},  {"fp8", {0.6, 8e-3}}, {"int8", {0.6, 5e-3}}};
+const std::map<std::string, Format> kFormats{
+    {"model", {8, 1e-8}}, {"fp32", {8, 1e-8}},  {"tf32", {2, 1.5e-4}}, {"fp16", {1, 2e-4}},
+    {"bf16", {1, 16e-4}}, {"fp8", {0.6, 8e-3}}, {"int8", {0.6, 5e-3}}};
 
 }  // namespace
 
@@ -53,7 +53,8 @@ Outcome SimulatedModel::evaluate(const TrialRequest& request) {
     }
     const double factor = touchiness.contains(site.name) ? touchiness[site.name] : 1;
     latency += site.milliseconds * kFormats.at(precision).time;
-    if (precision == "int8" && slow_to_convert.contains(site.kind)) latency += 2 * site.milliseconds;
+    if (precision == "int8" && slow_to_convert.contains(site.kind))
+      latency += 2 * site.milliseconds;
     squares += std::pow(kFormats.at(precision).error * factor, 2);
     outcome.details["precision_by_site"][site.name] = precision;
   }

@@ -107,6 +107,21 @@ def test_made_up_inputs_are_refused(precision):
         dynotune.build(models.float_perceptron(), device="cpu", precision=precision, dims={"n": 2})
 
 
+def test_a_build_is_checked_on_samples_that_it_was_not_calibrated_on(tmp_path):
+    g = models.Builder()
+    model = g.model(["n", 64], g.MatMul("x", g.normal(64, 64)))
+    onnx.save(model, tmp_path / "model.onnx")
+    for seed, size in enumerate([1, 1, 1, 10]):
+        np.savez(tmp_path / f"{seed}.npz", x=size * sample(model, seed, 64)["x"])
+
+    def log(*seeds):
+        flags = ["--precision=int8", "--device=cpu", *(f"--inputs={k}.npz" for k in seeds)]
+        return command(tmp_path, "build", "model.onnx", "-o", "engine", *flags).stderr
+
+    assert "has changed the results" in log(0, 1, 2, 3)
+    assert "which it was calibrated on" in log(0, 3)
+
+
 def test_an_engine_keeps_its_calibration_for_new_shapes(device, tmp_path):
     model = models.float_perceptron(outlier=20)
     inputs = sample(model, batch=3)
@@ -160,7 +175,7 @@ def tuned(folder, count, device):
     (folder / "samples").mkdir()
     for seed in range(count):
         np.savez(folder / f"samples/{seed}.npz", **sample(model, seed, 64))
-    flags = ["--inputs=samples", "--max-error=rel_l2=0.05", "--trials=4", f"--device={device}"]
+    flags = ["--inputs=samples", "--max-error=rel_l2=0.05", "--trials=5", f"--device={device}"]
     done = command(folder, "tune", "model.onnx", "-o", "tuned.engine", *flags, "--json")
     study = (folder / "tuned.engine.study.jsonl").read_text().splitlines()
     return done, json.loads(study[0]), study[1:]
@@ -169,6 +184,11 @@ def tuned(folder, count, device):
 def test_the_tuner_tries_int8(device, tmp_path):
     _, _, trials = tuned(tmp_path, 6, device)
     assert any('"int8"' in trial and '"ok"' in trial for trial in trials)
+    assert sum("mean_squares" in trial for trial in trials) == 1
+    last = max(k for k, trial in enumerate(trials) if "calibration_id" in trial)
+    assert "mean_squares" not in trials[last]
+    study = "tuned.engine.study.jsonl"
+    command(tmp_path, "pick", study, f"--trial={last}", "-o", "picked.engine")
 
 
 def test_the_tuner_does_not_judge_scales_on_their_only_sample(tmp_path):

@@ -78,7 +78,9 @@ class Ladder {
       return relative_error(*history_.trial_at(boldest_from(base)));
     };
     if (awaits({boldest_from(family.base)})) return false;
-    for (const auto& [knob, value] : {std::pair("quant:residual", "float"), {"quant:clip", "least_error"}, {"quant:scales", "token"}}) {
+    for (const auto& [knob, value] : {std::pair("quant:residual", "float"),
+                                      {"quant:clip", "least_error"},
+                                      {"quant:scales", "token"}}) {
       if (is_accurate_at(boldest_from(family.base))) break;
       const Point other = history_.with(family.base, {knob}, value);
       if (awaits({boldest_from(other)})) return false;

@@ -136,16 +136,19 @@ class Mixer {
     return point_of(mix) == point ? std::optional(mix) : std::nullopt;
   }
 
-  /// Whether the smallest probe that it was timed in lost time.
+  /// Whether the narrowest mix that it was timed in lost time: one of its own kind, if there is
+  /// one.
   bool loses(size_t site) const {
-    const Observation* smallest = nullptr;
-    const auto size = [](const Observation& seen) { return std::ranges::count(seen.mix, true); };
+    std::map<std::pair<int, int>, double> saved_by_breadth;
     for (const Observation& seen : observations_) {
-      if (seen.mix[site] && seen.saved != 0 &&
-          (smallest == nullptr || size(seen) < size(*smallest)))
-        smallest = &seen;
+      if (!family_.may_lose || !seen.mix[site] || seen.saved == 0) continue;
+      std::pair<int, int> breadth;
+      for (size_t at = 0; at < sites_.size(); ++at) {
+        if (seen.mix[at]) ++(sites_[at].kind == sites_[site].kind ? breadth.second : breadth.first);
+      }
+      saved_by_breadth[breadth] = seen.saved;
     }
-    return family_.may_lose && smallest != nullptr && smallest->saved < 0;
+    return !saved_by_breadth.empty() && saved_by_breadth.begin()->second < 0;
   }
 
   /// Bold stretches of the model, then bold kinds of layer; or each site alone if they are few.

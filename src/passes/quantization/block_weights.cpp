@@ -3,8 +3,8 @@
 #include <numeric>
 
 #include "ir/codes.h"
-#include "passes/quantization/smoothing.h"
 #include "passes/quantization/knobs.h"
+#include "passes/quantization/smoothing.h"
 
 namespace dynotune::passes {
 namespace {

@@ -1,6 +1,6 @@
 // SmoothQuant's factor is the activation's magnitude to the power of a strength, over the weights'
-// to the rest of 1. Too weak a one leaves the outliers, and too strong a one spoils the weights, and
-// where that lies differs from layer to layer. So the rounding noise of a few is predicted.
+// to the rest of 1. Too weak a one leaves the outliers, and too strong a one spoils the weights,
+// and where that lies differs from layer to layer. So the rounding noise of a few is predicted.
 #include "passes/quantization/smoothing.h"
 
 #include "base/error.h"
@@ -23,6 +23,8 @@ const Knob kSmoothing(rounding_knob(
 /// The first trial is no smoothing, and the others are strengths from 0.5 on.
 constexpr int kStrengthTrials = 6;
 constexpr double kStrengthStep = 0.1;
+/// Factors fit the samples more closely than one scale does, so they must promise much less error.
+constexpr double kMarginOverPlain = 3;
 
 class Smoother {
  public:
@@ -34,37 +36,48 @@ class Smoother {
           {-statistics.lows[k], statistics.highs.at(k), statistics.largest / 1024, 1e-20}));
     }
     magnitudes_ = channel_constant(graph, layer, magnitudes);
-    weight_magnitudes_ = over_row(Op::max, [](const Expr& w) { return max(ir::unary(Op::abs, w), 1e-5); });
+    weight_magnitudes_ =
+        over_row(Op::max, [](const Expr& w) { return max(ir::unary(Op::abs, w), 1e-5); });
   }
 
   Value of_strength(double strength) {
-    return graph_.map(DType::f32, {channels_}, [&](const Index& at) { return factor(at[0], strength); });
+    return graph_.map(DType::f32, {channels_},
+                      [&](const Index& at) { return factor(at[0], strength); });
   }
 
   Value of_least_error() {
-    const Value factors = graph_.map(DType::f32, {kStrengthTrials, channels_}, [&](const Index& at) {
-      const Expr strength = cast(at[0] - 1, DType::f32) * kStrengthStep + 0.5;
-      return select(at[0] < 1, ir::real_constant(DType::f32, 1), factor(at[1], strength));
+    const Value factors =
+        graph_.map(DType::f32, {kStrengthTrials, channels_}, [&](const Index& at) {
+          const Expr strength = cast(at[0] - 1, DType::f32) * kStrengthStep + 0.5;
+          return select(at[0] < 1, ir::real_constant(DType::f32, 1), factor(at[1], strength));
+        });
+    const Value predicted = predicted_errors(factors);
+    const Value errors = graph_.map(DType::f32, {kStrengthTrials}, [&](const Index& at) {
+      return select(at[0] < 1, graph_.at(predicted, at),
+                    graph_.at(predicted, at) * kMarginOverPlain);
     });
-    const Value errors = predicted_errors(factors);
     const Value best = graph_.map(DType::i32, {}, [&](const Index&) {
-      const Expr least =
-          ir::reduce(Op::min, kStrengthTrials, [&](const Expr& trial) { return graph_.at(errors, {trial}); });
+      const Expr least = ir::reduce(Op::min, kStrengthTrials,
+                                    [&](const Expr& trial) { return graph_.at(errors, {trial}); });
       return ir::reduce(Op::max, kStrengthTrials, [&](const Expr& trial) {
         return select(equal(graph_.at(errors, {trial}), least), trial, 0);
       });
     });
     return graph_.map(DType::f32, {channels_}, [&](const Index& at) {
-      return graph_.at(factors, {ir::to_index(graph_.at(best, {}), {0, kStrengthTrials - 1}), at[0]});
+      return graph_.at(factors,
+                       {ir::to_index(graph_.at(best, {}), {0, kStrengthTrials - 1}), at[0]});
     });
   }
 
  private:
-  Expr weight(const Expr& k, const Expr& column) const { return graph_.at(layer_.inputs[1], {k, column}); }
+  Expr weight(const Expr& k, const Expr& column) const {
+    return graph_.at(layer_.inputs[1], {k, column});
+  }
 
   Value over_row(Op op, const std::function<Expr(const Expr&)>& term) {
     return graph_.map(DType::f32, {channels_}, [&](const Index& at) {
-      return ir::reduce(op, columns_, [&](const Expr& column) { return term(weight(at[0], column)); });
+      return ir::reduce(op, columns_,
+                        [&](const Expr& column) { return term(weight(at[0], column)); });
     });
   }
 
@@ -81,13 +94,15 @@ class Smoother {
     const Value energies = channel_constant(graph_, layer_, statistics_.mean_squares);
     const Value weight_energies = over_row(Op::add, [](const Expr& w) { return w * w; });
     const auto over_channels = [&](Op op, const Expr& trial, const auto& term) {
-      return ir::reduce(op, channels_, [&](const Expr& k) { return term(k, graph_.at(factors, {trial, k})); });
+      return ir::reduce(op, channels_,
+                        [&](const Expr& k) { return term(k, graph_.at(factors, {trial, k})); });
     };
-    const Value weight_steps = graph_.map(DType::f32, {kStrengthTrials, columns_}, [&](const Index& at) {
-      return over_channels(Op::max, at[0], [&](const Expr& k, const Expr& own) {
-        return ir::unary(Op::abs, weight(k, at[1])) * own / 127;
-      });
-    });
+    const Value weight_steps =
+        graph_.map(DType::f32, {kStrengthTrials, columns_}, [&](const Index& at) {
+          return over_channels(Op::max, at[0], [&](const Expr& k, const Expr& own) {
+            return ir::unary(Op::abs, weight(k, at[1])) * own / 127;
+          });
+        });
     return graph_.map(DType::f32, {kStrengthTrials}, [&](const Index& at) {
       const auto scaled = [&](Op op, Value values, int power) {
         return over_channels(op, at[0], [&](const Expr& k, const Expr& own) {
@@ -98,7 +113,8 @@ class Smoother {
       const Expr weight_noise = ir::reduce(Op::add, columns_, [&](const Expr& column) {
         return ir::binary(Op::pow, graph_.at(weight_steps, {at[0], column}), 2);
       });
-      return step * step * scaled(Op::add, weight_energies, 2) + weight_noise * scaled(Op::add, energies, -2);
+      return step * step * scaled(Op::add, weight_energies, 2) +
+             weight_noise * scaled(Op::add, energies, -2);
     });
   }
 
