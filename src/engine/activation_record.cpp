@@ -16,13 +16,14 @@ std::vector<double> shortened(std::vector<double> values, double divisor = 1) {
   return values;
 }
 
-/// A channel that the samples left quiet may not stay so. Only the loudest tenth keep ends of their
-/// own, and the others reach as far as the least of those.
+/// A channel that the samples left quiet may not stay so. Only the loudest keep ends of their own:
+/// a tenth, or fewer if there were few `rows`. The others reach as far as the least of those.
 template <class Further>
-std::vector<double> with_common_reach(std::vector<double> ends, Further is_further) {
+std::vector<double> with_common_reach(std::vector<double> ends, double rows, Further is_further) {
   std::vector<double> sorted = ends;
   std::ranges::sort(sorted, is_further);
-  for (double& end : ends) end = std::min(end, sorted[sorted.size() / 10], is_further);
+  const double common = sorted[std::min(sorted.size() / 10, static_cast<size_t>(rows) / 32)];
+  for (double& end : ends) end = std::min(end, common, is_further);
   return ends;
 }
 
@@ -61,8 +62,9 @@ SiteStatistics ActivationRecord::statistics() const {
   statistics.ranges["none"] = whole;
   statistics.ranges["percentile"] = by_percentile(whole);
   statistics.ranges["least_error"] = of_least_error(whole);
-  statistics.lows = shortened(with_common_reach(channels_.at(Observed::lows), std::less()));
-  statistics.highs = shortened(with_common_reach(channels_.at(Observed::highs), std::greater()));
+  statistics.lows = shortened(with_common_reach(channels_.at(Observed::lows), rows_, std::less()));
+  statistics.highs =
+      shortened(with_common_reach(channels_.at(Observed::highs), rows_, std::greater()));
   statistics.means = shortened(channels_.at(Observed::sums), rows_);
   statistics.mean_squares = shortened(channels_.at(Observed::squares), rows_);
   return statistics;

@@ -211,9 +211,17 @@ class Inliner {
     const double extra = (computed - count_of(number)) * operations_in(stage.value);
     // A number that a step or two give is worked out once by each thread.
     if (extra <= 0 || (count_of(number) == 1 && operations_in(stage.value) <= 2)) return true;
-    if (stage.readers.size() > 1 && traffic_ratio(number) > 1.1) return false;
+    if (stage.readers.size() > 1 && (traffic_ratio(number) > 1.1 || ends_norm(number)))
+      return false;
     const int allowed = choices_.number(kRecompute);
     return allowed > 0 && extra <= allowed * count_of(number) + kOperationsPerLaunch;
+  }
+
+  /// Copies of it in several readers would each need its row statistics stored.
+  bool ends_norm(int number) const {
+    return std::ranges::any_of(stages_[number].sources(), [&](int source) {
+      return stages_[source].readers.size() == 1 && row_axes_for(source, stages_[number]) != 0;
+    });
   }
 
   /// A cheap map of one tensor, such as squeeze-excite's gate, whose elements are each read once.

@@ -1,5 +1,5 @@
-// A norm whose result is both a residual and an fp8 operand is needed in two types. One kernel can
-// store both, where a second would read it all back.
+// A norm whose result is both a residual and an eight-bit operand is needed in two types. One
+// kernel can store both, where a second would read it all back.
 #include "passes/second_stores.h"
 
 #include <algorithm>
@@ -27,10 +27,13 @@ bool fills_its_result(const Region& region) {
          element_count(kernel.domain) == result.count;
 }
 
-/// The one load of a region that reads one other buffer, at the address that it writes.
+/// The one load of a region that reads constants and one other buffer, at the address that it
+/// writes.
 std::optional<ir::Expr> sole_pointwise_load(const Region& region) {
   const ir::Kernel& kernel = region.kernel;
-  const std::vector<ir::Expr> loads = ir::loads_in({kernel.value});
+  std::vector<ir::Expr> loads = ir::loads_in({kernel.value});
+  std::erase_if(loads,
+                [&](const ir::Expr& load) { return region.buffers[load->integer].is_constant(); });
   if (loads.size() != 1 || !loads[0].operand(0).same_as(kernel.address) ||
       region.buffers[loads[0]->integer].count != region.buffers[kernel.buffer].count) {
     return std::nullopt;
@@ -38,15 +41,33 @@ std::optional<ir::Expr> sole_pointwise_load(const Region& region) {
   return loads[0];
 }
 
-/// What `region` makes of its input's element, if that is all that it depends on.
-std::optional<ir::Expr> as_function_of(const ir::Expr& load, const Region& region) {
+/// What `region` makes of its input's element, if it can do so at each point of `maker`.
+std::optional<ir::Expr> as_function_of(const ir::Expr& load, const Region& region,
+                                       const ir::Kernel& maker) {
   const DType type = region.buffers[load->integer].type;
   // Without the store between them, the input's rounding is skipped; fp8's is part of its meaning.
   if (!is_float(type) || size_of(type) == 1) return std::nullopt;
-  const ir::Expr function = ir::replace_loads(
-      region.kernel.value, [&](const ir::Expr&) { return ir::load(ir::kAccumulator, type, {}); });
-  if (function->free_variables != 0 || function->reduce_depth > 0) return std::nullopt;
+  const ir::Expr function = ir::replace_loads(region.kernel.value, [&](const ir::Expr& each) {
+    return each.same_as(load) ? ir::load(ir::kAccumulator, type, {}) : each;
+  });
+  const bool has_same_points =
+      maker.domain == region.kernel.domain && maker.address.same_as(region.kernel.address);
+  if ((function->free_variables != 0 && !has_same_points) || function->reduce_depth > 0) return {};
   return function;
+}
+
+/// `expr` of `from`, with its buffers as `host` numbers them.
+ir::Expr moved_into(PlacedRegion& host, const ir::Expr& expr, const PlacedRegion& from) {
+  return ir::replace_loads(expr, [&](const ir::Expr& load) {
+    if (load->integer < 0) return load;
+    const int buffer = from.buffers[load->integer];
+    const auto own = std::ranges::find(host.buffers, buffer) - host.buffers.begin();
+    if (own == std::ssize(host.buffers)) {
+      host.buffers.push_back(buffer);
+      host.region.buffers.push_back(from.region.buffers[load->integer]);
+    }
+    return ir::load(static_cast<int>(own), load->type, load->operands);
+  });
 }
 
 int written_by(const PlacedRegion& placed) { return placed.buffers[placed.region.kernel.buffer]; }
@@ -61,21 +82,27 @@ void add_second_stores(Program& program, Choices& choices) {
     for (const Port& port : *ports) ++writers[port.buffer];
   }
 
+  // A maker may come to read constants that were derived after it.
+  std::ranges::stable_partition(program.regions, [&](const PlacedRegion& each) {
+    return program.buffers[written_by(each)].is_constant();
+  });
+
   std::vector<PlacedRegion> kept;
   std::map<int, size_t> makers;
   const auto join_maker = [&](const PlacedRegion& map) {
     const std::optional<ir::Expr> load = sole_pointwise_load(map.region);
     const auto maker = load ? makers.find(map.buffers[(*load)->integer]) : makers.end();
     if (maker == makers.end()) return false;
-    const std::optional<ir::Expr> function = as_function_of(*load, map.region);
     PlacedRegion& host = kept[maker->second];
     ir::Kernel& kernel = host.region.kernel;
+    const std::optional<ir::Expr> function = as_function_of(*load, map.region, kernel);
     if (!function || !kernel.condition.same_as(map.region.kernel.condition) ||
         !choices.on(kSecondStore))
       return false;
 
+    const ir::Expr value = moved_into(host, *function, map);
     kernel.further_stores.push_back(
-        {static_cast<int>(host.buffers.size()), kernel.address, *function, kernel.condition});
+        {static_cast<int>(host.buffers.size()), kernel.address, value, kernel.condition});
     host.buffers.push_back(written_by(map));
     host.region.buffers.push_back(program.buffers[written_by(map)]);
     add_origins(host.origins, map.origins);

@@ -132,7 +132,7 @@ def fp8_network():
     return g.model(["n", 64, 7, 5], x)
 
 
-def float_convolutions():
+def float_convolutions(projects=False):
     g = Builder()
 
     def conv(x, inputs, taps):
@@ -141,7 +141,7 @@ def float_convolutions():
 
     x = g.MaxPool(g.Relu(conv("x", 3, 3)), kernel_shape=[3, 3], strides=[2, 2], pads=[1, 1, 1, 1])
     for _ in range(2):
-        x = g.Relu(g.Add(x, conv(g.Relu(conv(x, 32, 3)), 32, 3)))
+        x = g.Relu(g.Add(conv(x, 32, 1) if projects else x, conv(g.Relu(conv(x, 32, 3)), 32, 3)))
     both = g.Concat(g.Relu(conv(x, 32, 1)), g.Relu(conv(x, 32, 3)), axis=1)
     return g.model(["n", 3, 20, 18], conv(both, 64, 1))
 
@@ -154,6 +154,29 @@ def float_perceptron(outlier=1.0):
     x = g.Mul(g.LayerNormalization("x", np.ones(128, np.float32)), sizes)
     x = g.Gelu(g.Add(g.MatMul(x, g.normal(128, 256, size=0.1) / sizes[:, None]), g.normal(256)))
     return g.model(["n", 24, 128], g.MatMul(x, g.normal(256, 64, size=0.1)))
+
+
+def float_transformer(outlier):
+    """One layer, whose norms make a few channels `outlier` times larger."""
+    g = Builder()
+    sizes = np.ones(128, np.float32)
+    sizes[[3, 40]] = outlier
+
+    def linear(x, *shape, size=0.1):
+        return g.Add(g.MatMul(x, g.normal(*shape, size=size) / sizes[:, None]), g.normal(shape[1]))
+
+    def heads(x, *order):
+        return g.Transpose(g.Reshape(x, np.int64([0, 0, 2, 64])), perm=order)
+
+    x = g.LayerNormalization("x", sizes)
+    query, key = heads(linear(x, 128, 128), 0, 2, 1, 3), heads(linear(x, 128, 128), 0, 2, 3, 1)
+    weights = g.Softmax(g.Mul(g.MatMul(query, key), np.float32(0.1)))
+    values = g.MatMul(x, g.normal(128, 128, size=0.1) / sizes[:, None] * sizes)
+    mixed = g.MatMul(weights, heads(g.Add(values, g.normal(128)), 0, 2, 1, 3))
+    mixed = g.Reshape(g.Transpose(mixed, perm=[0, 2, 1, 3]), np.int64([0, 0, 128]))
+    x = g.LayerNormalization(g.Add(x, linear(mixed, 128, 128)), sizes)
+    y = g.MatMul(g.Gelu(linear(x, 128, 256)), g.normal(256, 128, size=0.1))
+    return g.model(["n", 40, 128], g.Add(x, y))
 
 
 def sample(model, seed=0, batch=2):

@@ -53,6 +53,23 @@ def test_convolutions_keep_their_activations_in_eight_bits(tmp_path):
 
     assert stored_types() == {"uint8"}
     assert stored_types("--route=-quant:residual=float") == {"uint8", "float16"}
+    onnx.save(models.float_convolutions(projects=True), tmp_path / "model.onnx")
+    assert stored_types() == {"uint8", "float16"}
+
+
+@pytest.mark.parametrize("outlier", [1, 30])
+def test_a_transformer_rounds_inside_the_kernels_that_it_has(outlier, device, tmp_path):
+    model = models.float_transformer(outlier)
+    assert 5e-4 < error_of(model, device) < 0.03
+    onnx.save(model, tmp_path / "model.onnx")
+    np.savez(tmp_path / "x.npz", **sample(model))
+
+    def launches(precision):
+        flags = ["--device=offline:sm_90", "--inputs=x.npz", f"--precision={precision}", "--json"]
+        report = json.loads(command(tmp_path, "inspect", "model.onnx", *flags).stdout)
+        return len(report["plans"][0]["steps"])
+
+    assert launches("int8") == launches("fp16")
 
 
 def test_smoothing_takes_outlier_channels(device):

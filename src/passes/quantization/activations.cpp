@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "base/error.h"
 #include "ir/codes.h"
@@ -45,6 +46,20 @@ bool pads(const ir::Node& layer) {
   const auto* conv = layer.as<ir::Conv>();
   return conv != nullptr &&
          std::ranges::max(conv->pads_before) + std::ranges::max(conv->pads_after) > 0;
+}
+
+/// The order of `source`'s axes, slowest first, in which `load` reads all of it over `domain`.
+std::optional<std::vector<int>> order_read(const Expr& load, const Shape& source,
+                                           const Shape& domain) {
+  constexpr size_t kMostAxes = 4;
+  if (source.size() > kMostAxes || element_count(source) != element_count(domain)) return {};
+  std::vector<int> order(source.size());
+  std::iota(order.begin(), order.end(), 0);
+  const Expr position = ir::flatten(ir::axis_variables(domain), domain);
+  do {
+    if (ir::dot(load->operands, strides_in_order(source, order)).same_as(position)) return order;
+  } while (std::ranges::next_permutation(order).found);
+  return std::nullopt;
 }
 
 Expr magnitude(const Expr& real) { return ir::unary(Op::abs, real); }
@@ -133,20 +148,27 @@ std::optional<Expr> ActivationRounder::selected_codes(const Expr& selection, con
 }
 
 /// `body` gets an element and its place in the matrix `value`. The map has the shape of the tensor
-/// that `value` reshapes, so that it can join the kernel that makes that.
+/// that `value` reshapes or transposes, so that it can join the kernel that makes that.
 Value ActivationRounder::map_before_view(
     Value value, DType type, const std::function<Expr(const Expr&, const Index&)>& body) {
   const Shape matrix = graph_.shape(value);
-  const Expr element = read_through(graph_, value, ir::axis_variables(matrix));
-  const bool reshapes =
-      element->op == Op::load && reads_in_order(element, graph_.shape(source_of(element)), matrix);
-  const Value source = reshapes ? source_of(element) : value;
+  Expr element = read_through(graph_, value, ir::axis_variables(matrix));
+  auto order = element->op == Op::load
+                   ? order_read(element, graph_.shape(source_of(element)), matrix)
+                   : std::nullopt;
+  if (!order) {
+    element = graph_.at(value, ir::axis_variables(matrix));
+    order = {0, 1};
+  }
+  const Value source = source_of(element);
   const Shape shape = graph_.shape(source);
   graph_.set_origins(graph_[source].origins);
   const Value result = graph_.map(type, shape, [&](const Index& at) {
-    return body(graph_.at(source, at), reshaped_axes(shape, matrix));
+    const Expr place = ir::dot(at, strides_in_order(shape, *order));
+    return body(graph_.at(source, at), ir::unflatten(place, matrix));
   });
-  return graph_.reshape(result, matrix);
+  return graph_.map(type, matrix,
+                    [&](const Index&) { return graph_.at(result, element->operands); });
 }
 
 Decoding ActivationRounder::by_channel(const ir::Node& layer, const SiteStatistics& statistics,

@@ -28,6 +28,11 @@ struct Linear {
   /// A code, or a sum of products of codes, is among the values.
   bool has_codes = false;
 
+  bool has_sums() const {
+    return has_codes && std::ranges::any_of(terms, [](const Term& term) {
+             return term.value->op == Op::cast && term.value.operand(0)->type == DType::i32;
+           });
+  }
   Linear times(const Expr& factor) const {
     Linear result = *this;
     for (Term& term : result.terms) term.factor = term.factor * factor;
@@ -78,7 +83,12 @@ class ScaleFolder {
     graph.set_origins(origins_);
   }
 
-  Expr run(const Expr& body) { return numbers_.finish(folded(body)); }
+  Expr run(const Expr& body) {
+    ir::visit({body}, [&](const Expr& part) {
+      for (const Expr& operand : part->operands) ++uses_[operand->id];
+    });
+    return numbers_.finish(folded(body));
+  }
   const std::vector<std::string>& origins() const { return origins_; }
 
  private:
@@ -149,9 +159,13 @@ class ScaleFolder {
 
   Linear linear(const Expr& expr) {
     if (is_constant(expr)) return {.offset = expr};
-    if (expr->op == Op::add) return linear(expr.operand(0)).plus(linear(expr.operand(1)));
-    if (expr->op == Op::sub)
-      return linear(expr.operand(0)).plus(linear(expr.operand(1)).times(real(-1)));
+    if (expr->op == Op::add || expr->op == Op::sub) {
+      const Linear left = linear(expr.operand(0));
+      const Linear right = linear(expr.operand(1));
+      // Only one product can have this in its epilogue, and the other must not store int32.
+      if (left.has_sums() && right.has_sums()) return opaque(expr);
+      return left.plus(expr->op == Op::add ? right : right.times(real(-1)));
+    }
     if (expr->op == Op::div && is_constant(expr.operand(1)))
       return linear(expr.operand(0)).times(1 / expr.operand(1));
     for (const size_t side : {0, 1}) {
@@ -186,8 +200,8 @@ class ScaleFolder {
       return stored;
     const Expr body = body_at(graph_, source, load->operands);
     if (!is_linear(body->op) && body->op != Op::load && body->op != Op::cast) return stored;
-    const bool is_shared =
-        !readers_.sole(source) || element_count(graph_.shape(source)) != element_count(shape_);
+    const bool is_shared = !readers_.sole(source) || uses_[load->id] > 1 ||
+                           element_count(graph_.shape(source)) != element_count(shape_);
     ++depth_;
     const Linear sum = linear(body);
     --depth_;
@@ -264,6 +278,7 @@ class ScaleFolder {
   std::vector<std::string> origins_;
   LoadedNumbers numbers_{graph_};
   std::unordered_map<ir::ExprId, Expr> done_;
+  std::unordered_map<ir::ExprId, int> uses_;
   int depth_ = 0;
 };
 

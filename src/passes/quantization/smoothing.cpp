@@ -3,6 +3,8 @@
 // and where that lies differs from layer to layer. So the rounding noise of a few is predicted.
 #include "passes/quantization/smoothing.h"
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "passes/quantization/knobs.h"
 
@@ -17,25 +19,34 @@ using ir::Value;
 const Knob kSmoothing(rounding_knob(
     "quant:smoothing", {"auto", "off", "0.5", "0.75", "0.9"},
     "How much of the spread between a linear layer's input channels moves into its weights before "
-    "both are rounded to int8; auto is what should give that layer the least error. It takes the "
+    "both are rounded to int8; auto is what should give a layer with outlier channels the least "
+    "error. It takes the "
     "place of clipping."));
 
 /// The first trial is no smoothing, and the others are strengths from 0.5 on.
 constexpr int kStrengthTrials = 6;
 constexpr double kStrengthStep = 0.1;
-/// Factors fit the samples more closely than one scale does, so they must promise much less error.
-constexpr double kMarginOverPlain = 3;
+
+std::vector<double> magnitudes_of(const SiteStatistics& statistics) {
+  std::vector<double> magnitudes;
+  magnitudes.reserve(statistics.lows.size());
+  for (size_t k = 0; k < statistics.lows.size(); ++k) {
+    magnitudes.push_back(
+        std::max({-statistics.lows[k], statistics.highs.at(k), statistics.largest / 1024, 1e-20}));
+  }
+  return magnitudes;
+}
+
+bool has_outliers(const SiteStatistics& statistics) {
+  const auto is_quiet = [&](double magnitude) { return 2 * magnitude < statistics.largest; };
+  return std::ranges::any_of(magnitudes_of(statistics), is_quiet);
+}
 
 class Smoother {
  public:
   Smoother(ir::Graph& graph, const ir::Node& layer, const SiteStatistics& statistics)
       : graph_(graph), layer_(layer), statistics_(statistics) {
-    std::vector<double> magnitudes;
-    for (size_t k = 0; k < statistics.lows.size(); ++k) {
-      magnitudes.push_back(std::max(
-          {-statistics.lows[k], statistics.highs.at(k), statistics.largest / 1024, 1e-20}));
-    }
-    magnitudes_ = channel_constant(graph, layer, magnitudes);
+    magnitudes_ = channel_constant(graph, layer, magnitudes_of(statistics));
     weight_magnitudes_ =
         over_row(Op::max, [](const Expr& w) { return max(ir::unary(Op::abs, w), 1e-5); });
   }
@@ -51,11 +62,7 @@ class Smoother {
           const Expr strength = cast(at[0] - 1, DType::f32) * kStrengthStep + 0.5;
           return select(at[0] < 1, ir::real_constant(DType::f32, 1), factor(at[1], strength));
         });
-    const Value predicted = predicted_errors(factors);
-    const Value errors = graph_.map(DType::f32, {kStrengthTrials}, [&](const Index& at) {
-      return select(at[0] < 1, graph_.at(predicted, at),
-                    graph_.at(predicted, at) * kMarginOverPlain);
-    });
+    const Value errors = predicted_errors(factors);
     const Value best = graph_.map(DType::i32, {}, [&](const Index&) {
       const Expr least = ir::reduce(Op::min, kStrengthTrials,
                                     [&](const Expr& trial) { return graph_.at(errors, {trial}); });
@@ -138,7 +145,7 @@ Value channel_constant(ir::Graph& graph, const ir::Node& layer, const std::vecto
 std::optional<Value> smoothing_for(ir::Graph& graph, const ir::Node& layer,
                                    const SiteStatistics& statistics, Choices& choices) {
   const std::string strength = choices.get(kSmoothing, site_of(layer));
-  if (strength == "off") return std::nullopt;
+  if (strength == "off" || (strength == "auto" && !has_outliers(statistics))) return std::nullopt;
   graph.set_origins(layer.origins);
   Smoother smoother(graph, layer, statistics);
   return strength == "auto" ? smoother.of_least_error() : smoother.of_strength(std::stod(strength));
