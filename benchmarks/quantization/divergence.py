@@ -2,7 +2,7 @@
 
 usage: python divergence.py FLOAT_FOLDER INT4_FOLDER
 
-The folders are smol_builder and smol_builder_int4 of benchmarks/decoding/export.py. Our int4 is made
+The folders are smol_builder and smol_builder_int4 of benchmarks/decoding/export.py. Ours is made
 from the first, in blocks of the second's size. Nothing rounds activations.
 """
 

@@ -39,7 +39,7 @@ Calibration calibration_of(const Json& recipe, const StudyRecord& study) {
   for (const Trial& trial : study.trials) {
     const auto other = trial.details.find("recipe");
     if (other != trial.details.end() && other->contains("calibration") &&
-        other->value("calibration_id", "") == recipe.at("calibration_id"))
+        other->value("calibration_id", "") == recipe.at("calibration_id").get<std::string>())
       return other->at("calibration").get<Calibration>();
   }
   fail<InputError>("the study lacks the trial that held this one's calibration");

@@ -124,7 +124,7 @@ DynamicCodes dynamically_quantized(Node& node, Value x) {
 }
 
 void add_quantization(OperatorTable& table) {
-  constexpr std::string_view kNote = "Exact, in a generic kernel.";
+  constexpr std::string_view kNote = "Exact. With constant weights it runs on tensor cores.";
   table["QuantizeLinear"] = {lower_quantize};
   table["DequantizeLinear"] = {.lower = lower_dequantize, .takes_four_bits = true};
   table["DynamicQuantizeLinear"] = {lower_dynamic_quantize};
