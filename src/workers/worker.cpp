@@ -90,7 +90,7 @@ class WorkerProcess {
       const Stopwatch stopwatch;
       std::optional<Frame> frame = channel_->receive(20ms);
       // A far longer pause means that this process was suspended, which is not the trial's fault.
-      if (!is_waiting) spent += std::min(stopwatch.seconds(), 1.0);
+      if (!is_waiting || is_stopped()) spent += std::min(stopwatch.seconds(), 1.0);
       if (!frame) {
         if (!channel_->is_open()) return crash_reply();
       } else if (frame->type == Frame::Type::log) {
@@ -107,6 +107,12 @@ class WorkerProcess {
   }
 
  private:
+  /// One that is stopped while it waits for its turn would never say that the turn has come.
+  bool is_stopped() const {
+    siginfo_t state{};
+    return waitid(P_PID, id_, &state, WSTOPPED | WNOHANG | WNOWAIT) == 0 && state.si_pid != 0;
+  }
+
   Reply to_reply(Frame frame) {
     is_spent_ = frame.type != Frame::Type::reply;
     if (frame.type == Frame::Type::reply || frame.type == Frame::Type::last_reply) {

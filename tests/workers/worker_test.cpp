@@ -91,6 +91,16 @@ TEST(Worker, WaitingForATurnIsNotAHang) {
   EXPECT_TRUE(reply.get().ok());
 }
 
+TEST(Worker, OneThatIsStoppedWhileItWaitsTimesOut) {
+  const auto worker = toy();
+  const int id = process_id(*worker);
+  const MeasuringTurn turn("other toy card");
+  auto reply = std::async([&] { return worker->call({"take a turn", "other toy card"}, 1); });
+  EXPECT_EQ(reply.wait_for(300ms), std::future_status::timeout);
+  kill(id, SIGSTOP);
+  EXPECT_EQ(reply.get().status, Reply::Status::timed_out);
+}
+
 TEST(WorkerPool, CorrectsForCardsAndOutlivesACrash) {
   WorkerPool pool = toy_pool({"fast", "slow"});
   EXPECT_EQ(pool.hardware(), Json({{"GPU", "A"}}));
