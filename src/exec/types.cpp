@@ -60,7 +60,10 @@ std::string whole_precision(const onnx::Model& model, const Sample& sample, cons
   const std::vector<Precision> offered = backend.target(build.route).precisions;
   // Outputs that are checked were given limits for fp16, which is all that --best once meant.
   const bool may_calibrate = !sample.is_generated && sample.reference.empty();
-  if (build.wants_best && may_calibrate && !is_quantised(model)) return "int8";
+  // --best adds fp16 to the list, and a flag for fewer bits comes before that.
+  if (build.wants_best && build.precisions.front() == "fp16" && may_calibrate &&
+      !is_quantised(model))
+    return "int8";
   for (const std::string& name : build.precisions) {
     if (name.starts_with("int") && is_quantised(model)) continue;
     if (std::ranges::any_of(offered, [&](Precision each) { return name_of(each) == name; }))

@@ -114,6 +114,9 @@ def test_integer_flags_calibrate_a_float_model_on_its_inputs(bench, flag, precis
     assert f"-precision={precision[2:]}" in log
     if flag != "--best":
         assert "needs real sample inputs" in run_text(bench, text, flag, code=1).stderr
+    else:
+        narrower = run_text(bench, text, flag, "--int4", "--loadInputs=x:x.raw").stdout
+        assert "-precision=int4" in narrower
 
 
 def test_int8_is_accepted_for_a_quantised_model(bench):
