@@ -1,10 +1,10 @@
 """Times one engine for a range of shapes beside exact plans, in fp16, on this machine's GPU.
 
-usage: python run.py FOLDER [--timed N] [--only untimed|timed|measure]
+usage: python run.py FOLDER [--timed N] [--untimed N] [--only untimed|timed|measure]
 
-FOLDER is one that workloads.py wrote, and is named after its case. Every request gets an exact
-plan as a new shape would, with the likeliest tactics. The first N also get one from a default
-build, which times its tactics, as the range's build does.
+FOLDER is one that workloads.py wrote, and is named after its case. The first requests get exact
+plans: untimed ones as a new shape would, with the likeliest tactics, and timed ones from a default
+build, as the range's is.
 """
 
 import argparse
@@ -96,13 +96,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--timed", type=int, default=300)
+    parser.add_argument("--untimed", type=int, default=300)
     parser.add_argument("--only", choices=["untimed", "timed", "measure"], help="one part")
     args = parser.parse_args()
     folder = args.folder
     axes = WORKLOADS[folder.name].axes.values()
     requests = sorted((folder / "requests").glob("*.npz"))
     engine, largest = folder / "range.engine", folder / "largest.engine"
-    untimed = shares(folder, "untimed", requests)
+    untimed = shares(folder, "untimed", requests[: args.untimed])
     timed = shares(folder, "timed", requests[: args.timed])
 
     if args.only in (None, "untimed"):

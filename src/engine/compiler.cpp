@@ -23,6 +23,13 @@ Route with_tactics_pinned(const Route& route, const Decisions& decisions) {
   return resolved;
 }
 
+/// A range has many plans, so they share out a number of candidates that takes about a minute.
+size_t most_timed_in_range(const Route& route, size_t plans) {
+  constexpr size_t kMostTimedInAll = 1600;
+  Choices choices(route);
+  return build_effort(choices) > 3 ? SIZE_MAX : kMostTimedInAll / plans;
+}
+
 }  // namespace
 
 Compiler::Compiler(std::shared_ptr<const onnx::Model> model, std::shared_ptr<Backend> backend,
@@ -51,15 +58,15 @@ Program Compiler::lower(const onnx::Binding& binding, Choices& choices,
 }
 
 CompiledShape Compiler::compile(const onnx::Binding& binding, const Route& route, Timing timing,
-                                std::span<const Pass> passes) {
+                                std::span<const Pass> passes, size_t most_timed) {
   const NvtxRange range("dynotune: compile");
   const Stopwatch watch;
   Choices choices(route);
   const Program program = lower(binding, choices, passes);
   const double lowering = watch.seconds();
-  auto plan =
-      std::make_shared<const Plan>(make_plan(program, *backend_, choices, code_, timings_,
-                                             backend_->device().can_run ? timing : Timing::cached));
+  auto plan = std::make_shared<const Plan>(
+      make_plan(program, *backend_, choices, code_, timings_,
+                backend_->device().can_run ? timing : Timing::cached, most_timed));
   log_debug("{}: {} steps; passes took {:.2f} s and planning {:.2f} s", describe(binding),
             plan->steps.size(), lowering, watch.seconds() - lowering);
   return {
@@ -102,7 +109,12 @@ std::vector<CompiledShape> Compiler::compile_all(const std::vector<onnx::Binding
                         !std::isfinite(deadline().timing_seconds);
   std::vector<CompiledShape> plans(distinct.size());
   parallel_for(
-      distinct.size(), [&](size_t k) { plans[k] = compile(distinct[k], route); },
+      distinct.size(),
+      [&](size_t k) {
+        const bool is_range = !distinct[k].ranges.empty();
+        plans[k] = compile(distinct[k], route, Timing::measure, standard_passes(),
+                           is_range ? most_timed_in_range(route, distinct.size()) : SIZE_MAX);
+      },
       overlaps ? kPlansInFlight : 1);
   return plans;
 }

@@ -43,7 +43,8 @@ class Compiler {
                 std::span<const Pass> passes = standard_passes());
   CompiledShape compile(const onnx::Binding& binding, const Route& route,
                         Timing timing = Timing::measure,
-                        std::span<const Pass> passes = standard_passes());
+                        std::span<const Pass> passes = standard_passes(),
+                        size_t most_timed = SIZE_MAX);
   /// Throws InputError for a site of `route` that the model does not have.
   void require_known_sites(const onnx::Binding& binding, const Route& route);
 

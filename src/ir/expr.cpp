@@ -3,6 +3,7 @@
 #include <bit>
 #include <cmath>
 #include <limits>
+#include <utility>
 
 #include "base/error.h"
 #include "ir/index.h"
@@ -65,6 +66,21 @@ std::optional<Expr> simplify_binary(Op op, const Expr& a, const Expr& b) {
   if (op == Op::pow && is_number(b, 2)) return a * a;
   if (op == Op::pow && is_number(b, 3)) return a * a * a;
   return std::nullopt;
+}
+
+/// Exporters compare positions as data: `arange(n) >= 0` alone makes a padding mask square.
+std::optional<Expr> decided_by_ranges(Op op, const Expr& a, const Expr& b) {
+  const auto index_behind = [](const Expr& value) {
+    if (value->op == Op::cast && value.operand(0)->is_index) return value.operand(0);
+    const bool is_small = value->op == Op::constant && std::in_range<std::int32_t>(value->integer);
+    return is_small ? Expr(value->integer) : Expr();
+  };
+  if (kind_of(op) != OpKind::comparison || a->type != DType::i64) return std::nullopt;
+  const Expr left = index_behind(a);
+  const Expr right = index_behind(b);
+  if (!left.defined() || !right.defined()) return std::nullopt;
+  const std::optional<Expr> result = index_binary(op, left, right);
+  return result && (*result)->op == Op::constant ? result : std::nullopt;
 }
 
 }  // namespace
@@ -200,6 +216,7 @@ Expr binary(Op op, const Expr& left, const Expr& right) {
   const DType type = kind_of(op) == OpKind::comparison ? DType::boolean : a->type;
   const Scalar tried = apply(op, a->type, scalar_of(a), scalar_of(b));
   if (a->op == Op::constant && b->op == Op::constant) return constant_of(type, tried);
+  if (auto decided = decided_by_ranges(op, a, b)) return *decided;
   if (auto simpler = simplify_binary(op, a, b)) return *simpler;
   return Expr(ExprNode{.op = op, .type = type, .operands = {a, b}});
 }

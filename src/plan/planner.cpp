@@ -82,7 +82,7 @@ void label_steps(std::span<Step> steps, const PlacedRegion& placed, const Tactic
 }  // namespace
 
 Plan make_plan(const Program& program, Backend& backend, Choices& choices, CodeCache& code,
-               TimingCache& timings, Timing timing) {
+               TimingCache& timings, Timing timing, size_t most_timed) {
   Plan plan{.inputs = program.inputs,
             .outputs = program.outputs,
             .buffers = program.buffers,
@@ -94,7 +94,7 @@ Plan make_plan(const Program& program, Backend& backend, Choices& choices, CodeC
       std::ranges::any_of(classes, [](const RegionClass& each) { return each.tactics.size() > 1; });
   const bool uses_timings = has_choice && build_effort(choices) > 0;
   if (uses_timings && timing == Timing::measure)
-    time_tactics(program, classes, backend, choices, code, timings);
+    time_tactics(program, classes, backend, choices, code, timings, most_timed);
 
   Selection selection;
   do {

@@ -27,7 +27,7 @@ std::vector<RegionClass> classify_regions(const Program& program, Backend& backe
 /// Checks and times the candidates that `timings` lacks, for each class that has a choice to make.
 /// Where code.deadline() leaves a class untimed, it may reorder its tactics.
 void time_tactics(const Program& program, std::vector<RegionClass>& classes, Backend& backend,
-                  Choices& choices, CodeCache& code, TimingCache& timings);
+                  Choices& choices, CodeCache& code, TimingCache& timings, size_t most_timed);
 
 /// For each member of `group`, its tactic: the route's, else the fastest, else the likeliest.
 /// `timings` may be null.

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <ranges>
 
 #include "base/card_lock.h"
 #include "base/error.h"
@@ -11,11 +12,12 @@ namespace dynotune {
 namespace {
 
 /// The candidates to run, led by the one that the others are checked against; or none.
-std::vector<const Tactic*> untimed_tactics(const RegionClass& group, TimingCache& timings) {
+std::vector<const Tactic*> untimed_tactics(const RegionClass& group, TimingCache& timings,
+                                           size_t likeliest) {
   if (group.tactics.size() < 2) return {};
   std::vector<const Tactic*> tactics{&group.tactics.back()};
   bool any_missing = false;
-  for (const Tactic& tactic : group.tactics) {
+  for (const Tactic& tactic : group.tactics | std::views::take(likeliest)) {
     if (tactic.last_resort || !timings.lacks(group.timing_key(tactic))) continue;
     any_missing = true;
     if (&tactic != tactics[0]) tactics.push_back(&tactic);
@@ -106,11 +108,15 @@ class ClassTimer {
 
 std::vector<BuiltTactic> untimed_candidates(const Program& program,
                                             const std::vector<RegionClass>& classes,
-                                            const Choices& choices, TimingCache& timings) {
+                                            const Choices& choices, TimingCache& timings,
+                                            size_t most_timed) {
+  const auto has_choice = [](const RegionClass& each) { return each.tactics.size() > 1; };
+  const size_t choosing = std::max<size_t>(std::ranges::count_if(classes, has_choice), 1);
+  const size_t likeliest = std::clamp<size_t>(most_timed / choosing, 2, INT32_MAX);
   std::vector<BuiltTactic> candidates;
   for (const RegionClass& group : classes) {
     if (is_pinned(program, group, choices)) continue;
-    for (const Tactic* tactic : untimed_tactics(group, timings))
+    for (const Tactic* tactic : untimed_tactics(group, timings, likeliest))
       candidates.push_back({&group, tactic});
   }
   return candidates;
@@ -152,10 +158,11 @@ size_t time_candidates(std::vector<BuiltTactic>& candidates, Backend& backend, C
 }  // namespace
 
 void time_tactics(const Program& program, std::vector<RegionClass>& classes, Backend& backend,
-                  Choices& choices, CodeCache& code, TimingCache& timings) {
-  if (untimed_candidates(program, classes, choices, timings).empty()) return;
+                  Choices& choices, CodeCache& code, TimingCache& timings, size_t most_timed) {
+  if (untimed_candidates(program, classes, choices, timings, most_timed).empty()) return;
   timings.reload();
-  std::vector<BuiltTactic> candidates = untimed_candidates(program, classes, choices, timings);
+  std::vector<BuiltTactic> candidates =
+      untimed_candidates(program, classes, choices, timings, most_timed);
   Choices conditions(timing_conditions(choices.route()));
   if (candidates.empty() || !std::isfinite(code.deadline().timing_seconds)) {
     time_candidates(candidates, backend, conditions, code, timings);

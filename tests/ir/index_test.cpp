@@ -20,6 +20,14 @@ TEST(Index, ReshapesComposeIntoStrides) {
   EXPECT_EQ(view->strides, (Shape{128 * 2304, 64, 2304, 1}));
 }
 
+TEST(Index, RangesDecideComparisonsOfPositionsAsData) {
+  const Expr position = cast(variable(0, 512), DType::i64);
+  EXPECT_EQ(constant_value(position >= 0), 1);
+  EXPECT_EQ(constant_value(equal(position, 512)), 0);
+  EXPECT_EQ(constant_value(position >= 1), std::nullopt);
+  EXPECT_EQ(constant_value(position < cast(variable(1, 512), DType::i64)), std::nullopt);
+}
+
 TEST(Index, UnflattenThenFlattenIsTheIdentity) {
   const Shape shape{3, 7, 5, 16};
   const Expr position = variable(0, 210) * 8 + 3;

@@ -74,6 +74,12 @@ std::vector<KernelCase> kernel_cases() {
        "", 2e-3},
       {"long_attention", AttentionCase{1, 1, 5, 301, 80, Mask::additive, 1, DType::bf16}.region(),
        132, "", 8e-3},
+      {"long_causal_attention", AttentionCase{1, 2, 401, 401, 40, Mask::causal, 2}.region(), 132,
+       "", 2e-3},
+      {"window_attention", AttentionCase{1, 1, 430, 391, 16, Mask::window}.region(), 132, "", 2e-3},
+      {"long_padded_attention", AttentionCase{2, 1, 131, 600, 8, Mask::padding}.region(), 132, "",
+       2e-3},
+      {"deep_attention", AttentionCase{1, 1, 140, 370, 136}.region(), 132, "", 2e-3},
       {"odd_head_attention", AttentionCase{1, 2, 50, 33, 20}.region(), 132, "", 2e-3},
   };
 }

@@ -138,7 +138,7 @@ struct ConvCase {
 };
 
 struct AttentionCase {
-  enum class Mask : std::uint8_t { none, padding, causal, additive };
+  enum class Mask : std::uint8_t { none, padding, causal, additive, window };
 
   std::int64_t batch = 1;
   std::int64_t heads = 1;
@@ -168,6 +168,10 @@ struct AttentionCase {
     const ir::Expr sum = ir::load(ir::kAccumulator, DType::f32, {});
     ir::Expr score = sum * (4 / std::sqrt(static_cast<double>(depth)));
     if (mask == Mask::causal) score = ir::select(at[3] <= at[2], score, -HUGE_VAL);
+    if (mask == Mask::window) {
+      // The last queries see no key at all, and so take the mean of the values.
+      score = ir::select(ir::in_range(at[3] - at[2] + 20, 150), score, -3.4e38);
+    }
     if (mask == Mask::padding) {
       const ir::Expr flag =
           builder.tensor(Role::scratch, DType::f32, {batch, keys}, {at[0], at[3]});

@@ -34,8 +34,9 @@ inline double result_bytes(const RunCode& epilogue) {
 inline double memory_microseconds(const Product& product, const RunCode& epilogue) {
   const double pixel_bytes = product.channels * product.element_bytes();
   const double activations =
-      pixel_bytes * product.bundles * product.images * product.y.input * product.x.input +
-      result_bytes(epilogue) * product.rows() * product.columns;
+      product.fullness *
+      (pixel_bytes * product.bundles * product.images * product.y.input * product.x.input +
+       result_bytes(epilogue) * product.rows() * product.columns);
   return activations / (activations > 36e6 ? 4.2e6 : 5e6) +
          pixel_bytes * product.taps() * product.columns / 3.5e6;
 }

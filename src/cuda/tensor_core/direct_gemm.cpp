@@ -74,14 +74,14 @@ struct DirectGemm {
   }
 
   double estimate(const DirectTiling& tiling, const GpuInfo& gpu) const {
-    const double tiles = ceil_div(blocks(tiling), gpu.multiprocessors);
+    const std::int64_t busy = product.busy(blocks(tiling));
+    const double tiles = ceil_div(busy, gpu.multiprocessors);
     const double warp_chunks = rounds(tiling) * tiling.batch;
     const double chunks = warp_chunks * tiling.warps();
     const double slabs = tiling.warp_rows / 8.0;
     const double elements = tiling.rows() * tiling.columns;
     const double late =
-        1 -
-        room_for_next(gpu.multiprocessors * tiling.residents(), blocks(tiling)) / rounds(tiling);
+        1 - room_for_next(gpu.multiprocessors * tiling.residents(), busy) / rounds(tiling);
     const int loads = input.fetched_loads();
     const double moves = chunks * slabs * loads * (loads > 4 ? 0.84 : 8) +
                          chunks * tiling.columns * (0.05 + 0.72 * late) +

@@ -27,5 +27,6 @@ std::vector<EstimatedTactic> warp_gemm_candidates(const Product& product, const 
 std::vector<EstimatedTactic> direct_gemm_candidates(const Product& product, const GpuInfo& gpu);
 std::vector<EstimatedTactic> warp_attention_candidates(const Region& region, const GpuInfo& gpu);
 std::vector<EstimatedTactic> hopper_attention_candidates(const Region& region, const GpuInfo& gpu);
+std::vector<EstimatedTactic> long_attention_candidates(const Region& region, const GpuInfo& gpu);
 
 }  // namespace dynotune::cuda

@@ -1,59 +1,16 @@
 // Attention with Hopper's instructions, for short sequences.
 #include <algorithm>
-#include <array>
 #include <memory>
 #include <set>
 
 #include "base/error.h"
-#include "cuda/tensor_core/attention_work.h"
 #include "cuda/tensor_core/cost.h"
 #include "cuda/tensor_core/estimated_tactic.h"
-#include "cuda/tensor_core/pitched_product.h"
+#include "cuda/tensor_core/head_maps.h"
 #include "cuda/tensor_core/wgmma.h"
-#include "ir/transform.h"
 
 namespace dynotune::cuda {
 namespace {
-
-/// An operand for TMA. So many consecutive heads share each of its own.
-struct HeadView {
-  View view;
-  Shape shape;
-  std::int64_t sharers = 1;
-};
-
-std::optional<HeadView> head_view_in_place(const Operand& operand,
-                                           const std::vector<ir::Buffer>& buffers) {
-  const ir::Index at = ir::axis_variables(operand.shape);
-  for (std::int64_t sharers = 1; sharers <= operand.shape[1]; ++sharers) {
-    if (operand.shape[1] % sharers != 0) continue;
-    Shape shape = operand.shape;
-    shape[1] /= sharers;
-    const ir::Expr own =
-        ir::substitute(operand.element, at[1], ir::variable(1, shape[1]) * sharers);
-    const ir::Expr shared =
-        ir::substitute(own, ir::variable(1, shape[1]), ir::floor_div(at[1], sharers));
-    const auto view = as_view(own, shape, operand.type, buffers);
-    if (view && shared.same_as(operand.element) && tma_can_read(*view, shape, buffers)) {
-      return HeadView{*view, shape, sharers};
-    }
-  }
-  return std::nullopt;
-}
-
-TensorMapSpec head_map(const HeadView& operand, std::int64_t rows, TemplateKernel& kernel) {
-  TensorMapSpec map{.argument = kernel.argument(operand.view.buffer),
-                    .byte_offset = operand.view.offset * 2,
-                    .type = CU_TENSOR_MAP_DATA_TYPE_UINT16,
-                    .sizes = {operand.shape.rbegin(), operand.shape.rend()},
-                    .element_strides = {1, 1, 1, 1},
-                    .swizzle = CU_TENSOR_MAP_SWIZZLE_128B,
-                    .box = {64, static_cast<std::uint32_t>(rows), 1, 1}};
-  for (size_t axis = 3; axis-- > 0;) {
-    map.byte_strides.push_back(std::max<std::int64_t>(operand.view.strides[axis] * 2, 16));
-  }
-  return map;
-}
 
 struct HeadTiling {
   int groups = 1;
@@ -118,21 +75,11 @@ struct HopperAttention : AttentionWork {
   }
 
   void emit(const HeadTiling& tiling, int resident_blocks, Emitter& emitter) const {
-    std::array<HeadView, 3> operands;
-    for (size_t k = 0; k < 3; ++k) {
-      const Operand& operand = region.operands[k];
-      const auto in_place = head_view_in_place(operand, region.buffers);
-      operands[k] =
-          in_place ? *in_place : HeadView{copy_with_whole_rows(operand, emitter), operand.shape};
-    }
+    const HeadMaps maps(region, emitter);
     const DType type = region.operands[0].type;
     TemplateKernel kernel(Template::hopper_attention, emitter, {&score, &epilogue});
     set_sizes(kernel);
-    kernel.set({{"kHeads", region.operands[0].shape[1]},
-                {"kQuerySharers", operands[0].sharers},
-                {"kKeySharers", operands[1].sharers},
-                {"kValueSharers", operands[2].sharers},
-                {"kKeyChunks", ceil_div(key_depth, 16)},
+    kernel.set({{"kKeyChunks", ceil_div(key_depth, 16)},
                 {"kGroups", tiling.groups},
                 {"kTurns", tiling.turns},
                 {"kSteps", tiling.steps},
@@ -151,9 +98,7 @@ struct HopperAttention : AttentionWork {
         {.grid = {static_cast<unsigned>(heads * head_blocks(tiling)), 1, 1},
          .threads = static_cast<unsigned>(128 * tiling.groups),
          .shared_bytes = static_cast<unsigned>(shared_bytes(tiling)),
-         .tensor_maps = {head_map(operands[0], 64, kernel),
-                         head_map(operands[1], step_keys(tiling), kernel),
-                         head_map(operands[2], step_keys(tiling), kernel)}},
+         .tensor_maps = maps.add_to(kernel, step_keys(tiling))},
         resident_blocks);
   }
 };
@@ -172,9 +117,9 @@ std::vector<EstimatedTactic> hopper_attention_candidates(const Region& region, c
       for (int turns = 1; turns <= 4; ++turns) {
         const HeadTiling tiling{groups, turns, static_cast<int>(steps)};
         if (!kernel->fits(tiling, gpu)) continue;
-        const auto emit = [kernel, tiling, residents = kernel->residents(tiling, gpu)](
-                              Emitter& emitter) {  // Tiled constants can change what the score
-                                                   // keeps in shared memory.
+        const auto emit = [kernel, tiling,
+                           residents = kernel->residents(tiling, gpu)](Emitter& emitter) {
+          // Tiled constants can change what the score keeps in shared memory.
           HopperAttention tiled = *kernel;
           tiled.score = kernel->score_with_tiled_constants(emitter);
           tiled.emit(tiling, residents, emitter);

@@ -16,12 +16,15 @@ struct HopperCost {
 
   /// A cluster lies inside one group of multiprocessors, so large ones leave some over.
   int usable = layout.cluster_size() > 2 ? gpu.multiprocessors * 10 / 11 : gpu.multiprocessors;
-  double sharing = ceil_div(layout.blocks, usable);
-  double tiles = ceil_div(layout.tiles() * layout.cluster_size(), usable);
-  double turns = layout.turns();
+  std::int64_t busy_tiles =
+      product.busy(layout.tiles_down) * layout.tiles_across * layout.cluster_size();
+  std::int64_t busy_blocks = std::min<std::int64_t>(layout.blocks, busy_tiles);
+  double sharing = ceil_div(busy_blocks, usable);
+  double tiles = ceil_div(busy_tiles, usable);
+  double turns = ceil_div(busy_tiles, busy_blocks);
   double steps = layout.block_steps();
   int fitting = (gpu.shared_bytes_per_block + 1024) / (layout.shared_bytes + 1024);
-  double overlap = room_for_next(gpu.multiprocessors * fitting, layout.blocks);
+  double overlap = room_for_next(gpu.multiprocessors * fitting, busy_blocks);
 
   double products() const {
     const double instructions =
@@ -39,8 +42,8 @@ struct HopperCost {
     const double early = overlap * std::min(layout.stages / steps, 1.0);
     const double weights = steps * layout.step_taps * layout.columns * product.row_bytes() *
                            (layout.keep_weights ? (1 - early) / turns : 1 - early / turns);
-    const double from_l2 = (input / layout.cluster_columns + weights / layout.cluster_rows) *
-                           layout.tiles() * layout.cluster_size() / tiles;
+    const double from_l2 =
+        (input / layout.cluster_columns + weights / layout.cluster_rows) * busy_tiles / tiles;
     return std::max({(input + weights) / 128, from_l2 / 11000, rows * 1.84});
   }
 

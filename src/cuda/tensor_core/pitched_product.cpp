@@ -81,7 +81,9 @@ PitchedProduct pitched(const Product& product) {
   const Expr element = result.input(at[0], at[1], at[2], at[3]);
   Shape strides = dense_strides(shape);
   const auto view = as_view(element, shape, product.type, product.region->buffers);
-  if (view && tma_can_read(*view, shape, product.region->buffers)) {
+  // A port may move between runs, and its tensor map would then have to be encoded anew.
+  if (view && !product.region->buffers[view->buffer].is_port() &&
+      tma_can_read(*view, shape, product.region->buffers)) {
     result.place_input = [view](Emitter&) { return *view; };
     for (size_t axis = 3; axis-- > 0;) {
       strides[axis] = shape[axis] > 1 ? view->strides[axis] : strides[axis + 1] * shape[axis + 1];
@@ -149,8 +151,6 @@ int PitchedProduct::pack_weights(Emitter& emitter) const {
 
 bool tma_can_read(const View& view, const Shape& shape, const std::vector<ir::Buffer>& buffers) {
   const ir::Buffer& buffer = buffers[view.buffer];
-  // A port may move between runs, and its tensor map would then have to be encoded anew.
-  if (buffer.is_port()) return false;
   const std::int64_t piece = 16 / static_cast<std::int64_t>(size_of(buffer.type));
   for (size_t axis = 0; axis + 1 < shape.size(); ++axis) {
     const std::int64_t stride = view.strides[axis];

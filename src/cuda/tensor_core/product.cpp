@@ -155,6 +155,13 @@ std::optional<Product> as_product(const Region& region) {
   }
   product->region = &region;
   product->type = type;
+  const auto extents =
+      std::ranges::find(region.buffers, ir::BufferRole::extents, &ir::Buffer::role);
+  if (extents != region.buffers.end()) {
+    product->fullness =
+        1.0 * ir::value_at(product->epilogue().rows_in_use(), extents->literal.integers()) /
+        product->rows();
+  }
   return product;
 }
 

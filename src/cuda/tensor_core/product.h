@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <functional>
 #include <optional>
 
@@ -47,8 +48,12 @@ struct Product {
   Reader filter;
   /// The point of the region's domain that a row and a column stand for.
   std::function<ir::Index(const ir::Expr& row, const ir::Expr& column)> point;
+  /// In a plan for a range, the share of the rows that a typical request fills.
+  double fullness = 1;
 
   std::int64_t rows() const { return images * y.output * x.output; }
+  /// How many of so many tiles along the rows a typical request keeps busy.
+  std::int64_t busy(std::int64_t tiles) const { return std::llround(std::ceil(tiles * fullness)); }
   std::int64_t taps() const { return y.taps * x.taps; }
   int element_bytes() const { return static_cast<int>(size_of(type)); }
   DType filter_type() const { return is_integer(type) ? DType::i8 : type; }

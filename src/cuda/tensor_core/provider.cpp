@@ -32,6 +32,7 @@ std::vector<EstimatedTactic> attention_candidates(const Region& region, const Gp
     return {};
   }
   std::vector<EstimatedTactic> all = hopper_attention_candidates(region, gpu);
+  std::ranges::move(long_attention_candidates(region, gpu), std::back_inserter(all));
   std::ranges::move(warp_attention_candidates(region, gpu), std::back_inserter(all));
   return all;
 }

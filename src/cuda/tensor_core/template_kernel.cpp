@@ -35,8 +35,9 @@ const Knob kPrefetchWeights({
 
 /// As tc::Moment numbers it.
 std::int64_t moment_to_start_next(Template which, Choices& choices) {
-  const bool is_attention =
-      which == Template::warp_attention || which == Template::hopper_attention;
+  const bool is_attention = which == Template::warp_attention ||
+                            which == Template::hopper_attention ||
+                            which == Template::long_attention;
   const bool has_few_rows = which == Template::stream_gemm || which == Template::split_attention;
   const Knob& knob = has_few_rows   ? kFewRowsStartNext
                      : is_attention ? kAttentionStartNext

@@ -33,6 +33,12 @@ constexpr const char* kWarpAttentionText =
 constexpr const char* kHopperAttentionText =
 #include "embedded/tc_hopper_attention.cuh.inc"
     ;
+constexpr const char* kHopperHeadsText =
+#include "embedded/tc_hopper_heads.cuh.inc"
+    ;
+constexpr const char* kLongAttentionText =
+#include "embedded/tc_long_attention.cuh.inc"
+    ;
 constexpr const char* kStreamGemmText =
 #include "embedded/tc_stream_gemm.cuh.inc"
     ;
@@ -52,7 +58,8 @@ std::string template_source(Template which) {
     return common + kSoftmaxText + kWarpText + kHopperText + kSplitAttentionText;
   if (which == Template::warp_attention)
     return common + kSoftmaxText + kWarpText + kWarpAttentionText;
-  return common + kSoftmaxText + kHopperText + kHopperAttentionText;
+  return common + kSoftmaxText + kHopperText + kHopperHeadsText +
+         (which == Template::long_attention ? kLongAttentionText : kHopperAttentionText);
 }
 
 }  // namespace dynotune::cuda

@@ -11,6 +11,7 @@ enum class Template : std::uint8_t {
   direct_gemm,
   warp_attention,
   hopper_attention,
+  long_attention,
   stream_gemm,
   split_attention
 };

@@ -45,7 +45,7 @@ struct WarpGemm {
   }
 
   double estimate(const WarpTiling& tiling, const GpuInfo& gpu) const {
-    const double waves = ceil_div(blocks(tiling), gpu.multiprocessors);
+    const double waves = ceil_div(product.busy(blocks(tiling)), gpu.multiprocessors);
     const double elements = tiling.rows * tiling.columns;
     const double products = elements * product.row_bytes() / 2048;
     const double copies = stage_bytes(tiling) / 32.0;

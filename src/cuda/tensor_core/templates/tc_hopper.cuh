@@ -136,8 +136,10 @@ TC_INLINE unsigned long long describe_matrix(unsigned place) {
   return kSwizzle << 62 | kEightRows << 32 | place;
 }
 
-// A place counts sixteens of bytes.
-TC_INLINE unsigned place_of(unsigned address) { return 1 << 16 | (address & 0x3ffff) >> 4; }
+// A place counts sixteens of bytes. A transposed matrix of over 64 columns lies in slices.
+TC_INLINE unsigned place_of(unsigned address, unsigned slice_bytes = 16) {
+  return slice_bytes / 16 << 16 | (address & 0x3ffff) >> 4;
+}
 
 TC_INLINE void begin_products() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
 TC_INLINE void commit_products() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }

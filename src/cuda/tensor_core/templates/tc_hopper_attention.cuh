@@ -14,7 +14,6 @@ struct HopperAttention {
   static constexpr int kValueSlices = ceil_div(C::kResultRuns, 16);
   static constexpr int kScoreRuns = ceil_div(C::kKeys, 2);
   static constexpr int kTailKeys = C::kKeys - (C::kSteps - 1) * C::kStepKeys;
-  // Operands lie in slices of 128 bytes of their rows.
   static constexpr int kQuerySliceBytes = 64 * 128;
   static constexpr int kSliceBytes = C::kStepKeys * 128;
   static constexpr int kStepBytes = (kKeySlices + kValueSlices) * kSliceBytes;
@@ -39,7 +38,7 @@ struct HopperAttention {
   // With fewer keys than there is room for, the last of these may have padding, which Score masks.
   int steps = ceil_div(key_count, C::kStepKeys);
 
-  float results[kValueSlices][32];
+  float results[kValueSlices * 32];
   float peaks[2];
   float totals[2];
 
@@ -61,10 +60,7 @@ struct HopperAttention {
   TC_INLINE void copy_rows(const TensorMap& map, unsigned to, int row, int from_head,
                            unsigned copied) const {
     arrive_expecting(copied, kSlices * kBytes);
-#pragma unroll
-    for (int slice = 0; slice < kSlices; ++slice) {
-      Destination<>{to + slice * kBytes, copied}.copy_box(map, slice * 64, row, from_head, batch);
-    }
+    copy_slices<kSlices, kBytes>(map, {to, copied}, row, from_head, batch);
   }
 
   TC_INLINE void copy_queries(int tile) const {
@@ -84,19 +80,12 @@ struct HopperAttention {
     }
   }
 
-  // A weight of zero does not cancel a NaN, so the values' padding is cleared. The swizzle only
-  // moves 16-byte units within a row.
   TC_INLINE void clear_padding() const {
-    const int last = steps - 1, first_unit = (key_count - last * C::kStepKeys) * 8;
-    if (first_unit == C::kStepKeys * 8) return;
+    const int last = steps - 1, kept = key_count - last * C::kStepKeys;
+    if (kept == C::kStepKeys) return;
     wait(barrier(2 * last + 1), 0);
-    for (int unit = first_unit + threadIdx.x; unit < C::kStepKeys * 8; unit += 128 * C::kGroups) {
-#pragma unroll
-      for (int slice = 0; slice < kValueSlices; ++slice) {
-        reinterpret_cast<uint4*>(memory + (values(last) - base) + slice * kSliceBytes)[unit] = {};
-      }
-    }
-    asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+    clear_rows<kValueSlices, C::kStepKeys>(memory + (values(last) - base), kept, threadIdx.x,
+                                           128 * C::kGroups);
     __syncthreads();
   }
 
@@ -159,7 +148,7 @@ struct HopperAttention {
         totals[half] *= decay;
 #pragma unroll
         for (int i = 0; i < kValueSlices * 16; ++i) {
-          results[i / 16][i % 16 / 2 * 4 + half * 2 + i % 2] *= decay;
+          results[i / 2 * 4 + half * 2 + i % 2] *= decay;
         }
       }
       peaks[half] = new_peak;
@@ -196,8 +185,7 @@ struct HopperAttention {
     }
     commit_products();
     wait_for_products<0>();
-#pragma unroll
-    for (float& value : scores) pin(value);
+    pin_all(scores);
     if (C::kTurns > 1 && next_tile < tiles) {
       sync_group(group);
       if (warp % 4 == 0 && elect_one()) copy_queries(next_tile);
@@ -217,51 +205,18 @@ struct HopperAttention {
       for (int i = 0; i < ceil_div(kKeys, 16) * 4; ++i) weights[i] = __float_as_uint(scores[2 * i]);
     }
     wait(barrier(2 * step + 1), 0);
-#pragma unroll
-    for (unsigned& pair : weights) pin(pair);
+    pin_all(weights);
     begin_products();
 #pragma unroll
     for (int i = 0; i < ceil_div(kKeys, 16) * kValueSlices; ++i) {
       const int c = i / kValueSlices, slice = i % kValueSlices;
       const unsigned right = place_of(values(step)) + slice * kSliceBytes / 16 + c * 128;
-      C::multiply_values(results[slice], weights + c * 4, describe_matrix<128>(right),
+      C::multiply_values(results + slice * 32, weights + c * 4, describe_matrix<128>(right),
                          c > 0 || step > 0);
     }
     commit_products();
     wait_for_products<0>();
-#pragma unroll
-    for (int i = 0; i < kValueSlices * 32; ++i) pin(results[i / 32][i % 32]);
-  }
-
-  // Neighbouring lanes swap pairs, so that each has a run of four.
-  TC_INLINE void write_results(int query) const {
-    constexpr int kRunReach = round_up(C::kResultRuns, 4);
-    const bool is_odd = lane % 2;
-#pragma unroll
-    for (int half = 0; half < 2; ++half) {
-      const float scale = row_scale<C>(row_total(totals[half]));
-      const int row = query + half * 8, safe_row = safe_query(row);
-#pragma unroll
-      for (int c = 0; c < kRunReach / 4; ++c) {
-        const float* own = results[c / 4] + c % 4 * 8 + half * 2;
-        float run_values[4];
-#pragma unroll
-        for (int i = 0; i < 2; ++i) {
-          const float first = own[i] * scale, second = own[4 + i] * scale;
-          const float other = __shfl_xor_sync(~0u, is_odd ? first : second, 1);
-          run_values[i] = is_odd ? other : first;
-          run_values[2 + i] = is_odd ? second : other;
-        }
-        const int run = c * 4 + is_odd * 2 + lane / 2 % 2;
-        const int safe_run = clamped<C::kResultRuns, kRunReach>(run);
-        typename Epilogue::Column column;
-        typename Epilogue::Fetched fetched;
-        epilogue.fetch_column(safe_run, column);
-        epilogue.fetch(safe_row, safe_run, fetched);
-        epilogue.finish(safe_row, safe_run, run_values, column, fetched,
-                        row == safe_row && run == safe_run);
-      }
-    }
+    pin_all(results);
   }
 
   TC_INLINE void take_tile(int tile, int turn) {
@@ -278,7 +233,7 @@ struct HopperAttention {
     if (C::kSteps == 1 || steps == C::kSteps)
       take_step<kTailKeys>(turn, C::kSteps - 1, top + lane / 4, is_real, next_tile);
     if (turn + 1 == C::kTurns) reach<C>(kAfterProducts);
-    if (is_real) write_results(top + lane / 4);
+    if (is_real) write_rows<C, kTiles * 64>(epilogue, results, totals, top + lane / 4);
   }
 
   TC_INLINE void run() {

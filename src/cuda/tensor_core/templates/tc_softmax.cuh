@@ -27,4 +27,17 @@ TC_INLINE float row_scale(float total) {
   return C::kZeroMaskedRows && total == 0 ? 0.0f : fast_reciprocal(total);
 }
 
+// Where an earlier kernel gives the number of keys, it may even be 0.
+template <class Epilogue>
+constexpr bool kLoadsKeyCount = requires(Epilogue epilogue) { epilogue.values_in_use(); };
+
+template <class Epilogue>
+TC_INLINE int values_in_use(const Epilogue& epilogue) {
+  if constexpr (kLoadsKeyCount<Epilogue>) {
+    return epilogue.values_in_use();
+  } else {
+    return epilogue.keys_in_use();
+  }
+}
+
 }  // namespace tc

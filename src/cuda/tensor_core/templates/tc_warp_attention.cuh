@@ -46,19 +46,6 @@ struct RowCopier {
   }
 };
 
-// Where an earlier kernel gives the number of keys, it may even be 0.
-template <class Epilogue>
-constexpr bool kLoadsKeyCount = requires(Epilogue epilogue) { epilogue.values_in_use(); };
-
-template <class Epilogue>
-TC_INLINE int values_in_use(const Epilogue& epilogue) {
-  if constexpr (kLoadsKeyCount<Epilogue>) {
-    return epilogue.values_in_use();
-  } else {
-    return epilogue.keys_in_use();
-  }
-}
-
 template <class C, class Operands, class Score, class Epilogue>
 struct WarpAttention {
   static constexpr int kThreads = 32 * C::kQueryWarps * C::kKeyWarps;

@@ -1,0 +1,133 @@
+#include "cuda/tensor_core/key_blocks.h"
+
+#include <algorithm>
+#include <cfloat>
+#include <cmath>
+
+#include "ir/transform.h"
+
+namespace dynotune::cuda {
+namespace {
+
+using ir::Expr;
+using ir::Op;
+
+/// A key whose offset is this far below its row's best has no weight. Masks add -10000 or less.
+constexpr double kMaskDepth = 9000;
+
+bool is_product(const Expr& load) { return load->integer == ir::kAccumulator; }
+bool has_product(const Expr& expr) { return std::ranges::any_of(ir::loads_in({expr}), is_product); }
+
+}  // namespace
+
+KeyBlocks::KeyBlocks(const Region& region)
+    : region_(region), parts_(split(region.as<ir::Attention>()->score)) {}
+
+std::optional<KeyBlocks::Parts> KeyBlocks::split(const Expr& score) {
+  const Expr zero = ir::real_constant(score->type, 0);
+  if (score->op == Op::load) return Parts{zero, ir::always()};
+  const auto& operands = score->operands;
+  const auto own = std::ranges::find_if(operands, has_product);
+  std::optional<Parts> parts;
+  if (std::ranges::count_if(operands, has_product) == 1 && is_float((*own)->type))
+    parts = split(*own);
+  if (parts && score->op == Op::select) {
+    const Expr keeps = own == operands.begin() + 1 ? operands[0] : !operands[0];
+    const Expr& filler = operands[own == operands.begin() + 1 ? 2 : 1];
+    return Parts{select(keeps, parts->offset, filler), keeps && parts->is_plain, parts->scale};
+  }
+  const bool is_first = own == operands.begin();
+  if (parts && operands.size() == 2 &&
+      (is_first || (score->op != Op::sub && score->op != Op::div))) {
+    if (auto both = combine(score->op, *parts, operands[is_first ? 1 : 0])) return both;
+  }
+  // Any function of the product alone, such as a soft cap.
+  if (score->free_variables != 0 || ir::loads_in({score}).size() > 1) return {};
+  return Parts{zero, !ir::always()};
+}
+
+std::optional<KeyBlocks::Parts> KeyBlocks::combine(Op op, Parts parts, const Expr& other) {
+  const std::optional<double> number = ir::constant_value(other);
+  if (op == Op::add || op == Op::sub) {
+    parts.is_plain = parts.is_plain && equal(other, 0);
+  } else if ((op == Op::mul || op == Op::div) && number > 0) {
+    parts.scale *= op == Op::mul ? *number : 1 / *number;
+  } else if (op == Op::mul) {
+    parts.is_plain = parts.is_plain && equal(other, 1);
+  } else if (op != Op::max || number.value_or(0) > -kMaskDepth) {
+    return {};
+  }
+  parts.offset = ir::binary(op, parts.offset, other);
+  return parts;
+}
+
+bool KeyBlocks::needs_table() const {
+  if (!parts_) return false;
+  const ir::Index at = ir::axis_variables(ir::Attention::score_shape(shapes_of(region_.operands)));
+  // What differs from head to head is a bias, and not worth reading twice in every run.
+  return parts_->offset.depends_on(at[3]) && parts_->offset->reduce_depth == 0 &&
+         (!parts_->offset.depends_on(at[1]) ||
+          reads_only_constants(parts_->offset, region_.buffers));
+}
+
+double KeyBlocks::plain_scale() const {
+  return parts_ && (needs_table() || ir::is_always(parts_->is_plain)) ? parts_->scale : 0;
+}
+
+View KeyBlocks::emit_table(std::int64_t tile_queries, std::int64_t step_keys,
+                           Emitter& emitter) const {
+  const Shape whole = ir::Attention::score_shape(shapes_of(region_.operands));
+  const ir::Index position = ir::axis_variables(whole);
+  const Expr& key_count = region_.as<ir::Attention>()->key_count;
+  const Expr lowest = ir::identity_of(Op::max, DType::f32);
+  const Expr counts = key_count.defined() ? position[3] < key_count : ir::always();
+  const Expr offset = select(counts, cast(parts_->offset, DType::f32), lowest);
+
+  Shape by_row{1, 1, 1, ceil_div(whole[3], step_keys)};
+  for (size_t axis = 0; axis < 3; ++axis) {
+    if (offset.depends_on(position[axis]) || parts_->is_plain.depends_on(position[axis]))
+      by_row[axis] = whole[axis];
+  }
+  const auto over_step = [&](Op op, const Expr& term) {
+    return ir::reduce(op, step_keys, [&](const Expr& within) {
+      ir::Index at = ir::axis_variables(by_row);
+      at[3] = min(at[3] * step_keys + within, whole[3] - 1);
+      return ir::substitute(term, at);
+    });
+  };
+  // A row's greatest offset in a step. Infinity stands for the 0 of a step that is all plain.
+  const View peaks = emitter.materialize(DType::f32, by_row,
+                                         select(over_step(Op::bit_and, parts_->is_plain), -lowest,
+                                                min(over_step(Op::max, offset), FLT_MAX)));
+
+  Shape by_tile = by_row;
+  by_tile[2] = ceil_div(by_row[2], tile_queries);
+  const ir::Index at = ir::axis_variables(by_tile);
+  const auto over_rows = [&](const std::function<Expr(const Expr&)>& test) {
+    return ir::reduce(Op::bit_and, std::min(tile_queries, by_row[2]), [&](const Expr& within) {
+      return test(min(at[2] * tile_queries + within, by_row[2] - 1));
+    });
+  };
+  const auto entry = [&](const Expr& row, const Expr& step) {
+    return ir::load(peaks.buffer, DType::f32, {ir::dot({at[0], at[1], row, step}, peaks.strides)});
+  };
+  const auto peak = [&](const Expr& row, const Expr& step) {
+    return select(equal(entry(row, step), -lowest), 0, entry(row, step));
+  };
+  const Expr is_empty = over_rows([&](const Expr& row) {
+    const Expr best =
+        ir::reduce(Op::max, by_row[3], [&](const Expr& step) { return peak(row, step); });
+    return peak(row, at[3]) < best - kMaskDepth || equal(peak(row, at[3]), lowest);
+  });
+  const Expr is_plain =
+      over_rows([&](const Expr& row) { return equal(entry(row, at[3]), -lowest); });
+  const auto number = [](BlockKind kind) {
+    return ir::integer_constant(DType::u8, static_cast<int>(kind));
+  };
+  return emitter.materialize(
+      DType::u8, by_tile,
+      select(is_empty, number(BlockKind::empty),
+             select(is_plain, number(BlockKind::plain), number(BlockKind::masked))));
+}
+
+}  // namespace dynotune::cuda
