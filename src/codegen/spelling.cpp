@@ -65,6 +65,11 @@ std::string spell_real(Op op, DType type, const std::vector<std::string>& x) {
   return fmt::format("{}{}({})", name, type == DType::f32 ? "f" : "", fmt::join(x, ", "));
 }
 
+bool is_size(const ir::Expr& value) {
+  return value->op == Op::cast && size_of(value->type) >= 4 && value.operand(0)->is_index &&
+         value.operand(0)->range.within(1, INT32_MAX);
+}
+
 std::string spell_integer(Op op, DType type, const std::vector<std::string>& x) {
   const std::string_view name = type == DType::boolean ? "bool" : storage_type(type);
   // Signed overflow is undefined in C++, and must wrap here.
@@ -163,6 +168,9 @@ std::string spell_operation(const ir::Expr& expr, const std::vector<std::string>
     return fmt::format("{} * {}{})", x[0], is_known ? "(1 / " : "fast_reciprocal(", x[1]);
   }
   const DType type = expr.operand(0)->type;
+  // The test for a zero divisor is a branch, which keeps equal divisions from being merged.
+  if (expr->op == Op::div && is_integer(type) && is_size(expr.operand(1)))
+    return fmt::format("{} / {}", x[0], x[1]);
   return is_float(type) ? spell_real(expr->op, type, x) : spell_integer(expr->op, type, x);
 }
 

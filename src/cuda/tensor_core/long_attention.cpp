@@ -59,16 +59,25 @@ struct LongAttention : AttentionWork {
   }
 
   double estimate(const StreamTiling& tiling, const GpuInfo& gpu) const {
-    const bool is_plain = blocks.plain_scale() > 0;
+    constexpr double kL2BytesPerCycle = 19;
     const double products = (round_up(key_depth, 16) + round_up(value_depth, 16)) / 32.0;
-    const double softmax = 5 + (is_plain ? 0 : score.instructions());
-    const double step =
-        tiling.groups * (tiling.step_keys * 1.06 * overlapped(products, softmax) + 90);
+    const double softmax = 5;
+    // Each key takes the tensor cores, one group's own chain of work, or its copies.
+    const double key = std::max({tiling.groups * 1.06 * overlapped(products, softmax),
+                                 (products + 2.2 * softmax) / tiling.residents,
+                                 (key_slices + value_slices) * 128 / kL2BytesPerCycle});
+    const double masked_steps = blocks.plain_scale() == 0 ? steps(tiling)
+                                : blocks.needs_table()    ? 3
+                                                          : 0;
+    const double masks = masked_steps * tiling.groups * tiling.step_keys *
+                         (score.instructions() + score.fetched_loads() * 2);
+    const double main = steps(tiling) * (tiling.step_keys * key + 90 * tiling.groups);
     // A mask empties some blocks, and then tiles differ so much that they leave no last wave.
     const double all = 1.0 * heads * tiles(tiling) / gpu.multiprocessors;
-    const double turns = blocks.needs_table() ? std::max(all * 0.7, 1.0) : std::ceil(all);
-    const double ends = std::ceil(all / tiling.residents) * (tiling.residents > 1 ? 2000 : 3500);
-    return 1.2 + (turns * steps(tiling) * step + ends) / kCyclesPerMicrosecond;
+    const double turns = blocks.needs_table() ? std::max(all, 1.0) : std::ceil(all);
+    const double tile = (blocks.needs_table() && steps(tiling) > 6 ? 0.7 : 1) * main + masks +
+                        5000.0 / tiling.residents;
+    return 1.2 + turns * tile / kCyclesPerMicrosecond;
   }
 
   std::int64_t section_heads(const GpuInfo& gpu) const {
@@ -124,15 +133,8 @@ struct LongAttention : AttentionWork {
 }  // namespace
 
 std::vector<EstimatedTactic> long_attention_candidates(const Region& region, const GpuInfo& gpu) {
-  constexpr std::array<StreamTiling, 9> kTilings{{{2, 64},
-                                                  {2, 128},
-                                                  {2, 176},
-                                                  {3, 64},
-                                                  {3, 96},
-                                                  {3, 128},
-                                                  {1, 128, 2},
-                                                  {2, 64, 2},
-                                                  {1, 64, 3}}};
+  constexpr std::array<StreamTiling, 7> kTilings{
+      {{2, 64}, {2, 128}, {3, 64}, {3, 96}, {3, 128}, {1, 128, 2}, {1, 64, 3}}};
   if (!gpu.has_wgmma()) return {};
   const auto kernel =
       std::make_shared<const LongAttention>(LongAttention{AttentionWork(region, 2)});
