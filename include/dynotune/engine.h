@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "dynotune/custom_operator.h"
 #include "dynotune/dtype.h"
 #include "dynotune/error.h"
 
@@ -51,6 +52,8 @@ class BuilderConfig {
   std::vector<std::string> states;
   /// More devices that the saved engine has plans for, such as "sm_86". They need not be present.
   std::vector<std::string> targets;
+  /// Operators of your own that the model uses.
+  std::vector<CustomOperator> operators;
 
   /// Such as "-precision=fp16 -schedule:pdl=off"; empty means the defaults. For a malformed route,
   /// an unknown knob or an unknown value it logs the cause, keeps the old route and returns false.

@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "dynotune/custom_operator.h"
 #include "dynotune/dtype.h"
 #include "dynotune/error.h"
 
@@ -116,6 +117,9 @@ struct ModelTuningOptions {
 
   /// Studies of other models or cards. The knobs that gained there are tried first.
   std::vector<std::filesystem::path> warm_start;
+
+  /// As BuilderConfig's.
+  std::vector<CustomOperator> operators;
 };
 
 struct ModelTuningResult {

@@ -17,6 +17,7 @@
 #include "engine/sequences.h"
 #include "engine/shape_ranges.h"
 #include "engine/targets.h"
+#include "onnx/custom/descriptions.h"
 #include "onnx/new_weights.h"
 
 namespace dynotune {
@@ -61,9 +62,9 @@ Engine Engine::build(const fs::path& onnx_model, const BuilderConfig& config) {
   SampleSources sources{.shapes = config.shapes, .strict_ranges = config.strict_shapes};
   for (const std::string& text : config.dimensions) sources.add_dimension(text);
   for (const fs::path& path : config.samples) sources.files.push_back({path});
-  const auto model =
-      with_state(sampled_model(onnx::Model::load(onnx_model, config.output_tensors), sources),
-                 config.states, sources);
+  const auto loaded =
+      onnx::Model::load(onnx_model, config.output_tensors, read_operators(config.operators));
+  const auto model = with_state(sampled_model(loaded, sources), config.states, sources);
   const std::vector<Sample> samples = gather_samples(*model, sources);
   const auto compiler = std::make_shared<Compiler>(model, open_device(config.device),
                                                    CompilerOptions{config.timing_cache});
@@ -96,7 +97,7 @@ void Engine::save_compact(const fs::path& engine_file,
 }
 
 void Engine::refit(const fs::path& onnx_model, const std::vector<fs::path>& samples) {
-  const auto other = onnx::Model::load(onnx_model);
+  const auto other = onnx::Model::load(onnx_model, {}, onnx::operators_of(runtime()->model()));
   live_->refit([&](const onnx::Model& model) { return onnx::with_weights_of(model, *other); },
                samples_in(runtime()->model(), samples));
 }

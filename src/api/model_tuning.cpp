@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "custom/description.h"
 #include "dynotune/tuning.h"
 #include "engine/sampled_model.h"
 #include "engine/sequences.h"
@@ -48,7 +49,8 @@ std::shared_ptr<const onnx::Model> model_to_tune(const ModelTuningOptions& optio
     if (!given.inputs_file.empty()) named.files.push_back({given.inputs_file});
     for (const auto& [name, tensor] : given.inputs) named.shapes.push_back({{name, tensor.shape}});
   }
-  return sampled_model(onnx::Model::load(options.model), named);
+  return sampled_model(onnx::Model::load(options.model, {}, read_operators(options.operators)),
+                       named);
 }
 
 void add_model_and_samples(const ModelTuningOptions& options, model_tuning::Job& job) {

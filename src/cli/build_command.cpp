@@ -32,6 +32,7 @@ class BuildCommand : public Command {
   void run() override {
     const Stopwatch watch;
     require_distinct(output_, flags_.path);
+    for (const CustomOperator& each : flags_.operators) require_distinct(output_, each.file);
     for (const auto& files : flags_.sources.files) require_distinct(output_, files.inputs);
     require_writable(output_);
     const auto [image, device, accuracy] =

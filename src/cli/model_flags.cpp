@@ -1,6 +1,7 @@
 #include "cli/model_flags.h"
 
 #include "base/error.h"
+#include "custom/description.h"
 #include "engine/devices.h"
 #include "engine/engine_file.h"
 #include "engine/sampled_model.h"
@@ -90,6 +91,12 @@ void ModelFlags::declare_building(Options& options) {
           "many")
       .repeatable()
       .shown_as("INPUT=OUTPUT");
+  options
+      .add(
+          "--operator", [this](const std::string& file) { operators.push_back({file}); },
+          "A custom operator's description: its ONNX reference, and any CUDA kernel")
+      .repeatable()
+      .shown_as("FILE");
   options.add("--timing-cache", timing_cache, "Read and keep tactic timings in this file");
 }
 
@@ -109,8 +116,8 @@ std::shared_ptr<const onnx::Model> ModelFlags::load_model() {
   if (is_engine_file(path) && fs::file_size(path) > 0) {
     fail<InputError>("'{}' is an engine, and this needs an ONNX model", path.string());
   }
-  return with_state(sampled_model(onnx::Model::load(path, output_tensors), sources), states,
-                    sources);
+  const auto model = onnx::Model::load(path, output_tensors, read_operators(operators));
+  return with_state(sampled_model(model, sources), states, sources);
 }
 
 std::shared_ptr<Compiler> ModelFlags::open_model() {
@@ -127,6 +134,10 @@ EngineImage ModelFlags::read_image() const {
         "'{}' is already built; --precision, --route, --output-tensor, --state and --timing-cache "
         "need the ONNX model",
         path.string());
+  }
+  if (!operators.empty()) {
+    fail<InputError>("'{}' is already built, and holds its custom operators; leave --operator out",
+                     path.string());
   }
   return read_engine(path);
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "cli/options.h"
+#include "dynotune/custom_operator.h"
 #include "engine/calibration.h"
 #include "engine/runtime.h"
 
@@ -19,6 +20,7 @@ struct ModelFlags {
   std::string route;
   std::vector<std::string> output_tensors;
   std::vector<std::string> states;
+  std::vector<CustomOperator> operators;
   fs::path timing_cache;
   bool allow_rebuild = false;
 

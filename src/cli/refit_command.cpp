@@ -4,6 +4,7 @@
 #include "cli/command.h"
 #include "engine/engine_file.h"
 #include "engine/refit.h"
+#include "onnx/custom/descriptions.h"
 #include "onnx/new_weights.h"
 
 namespace dynotune::cli {
@@ -33,7 +34,10 @@ class RefitCommand : public Command {
     require_writable(output_);
     const EngineImage image = read_engine(engine_);
     std::shared_ptr<const onnx::Model> model = image.model;
-    if (!model_.empty()) model = onnx::with_weights_of(*model, *onnx::Model::load(model_));
+    if (!model_.empty()) {
+      const auto other = onnx::Model::load(model_, {}, onnx::operators_of(*model));
+      model = onnx::with_weights_of(*model, *other);
+    }
     if (!weights_.empty()) model = onnx::with_weights(*model, read_npz(weights_));
     std::vector<Sample> samples;
     if (!sources_.empty()) samples = gather_samples(*model, sources_);

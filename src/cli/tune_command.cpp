@@ -107,6 +107,7 @@ class TuneCommand : public Command {
     for (const fs::path& written : {job_.engine, search_.study}) {
       if (written.empty()) continue;
       require_distinct(written, model_.path);
+      for (const CustomOperator& each : model_.operators) require_distinct(written, each.file);
       for (const auto& [inputs, reference] : model_.sources.files) {
         require_distinct(written, inputs);
         if (!reference.empty()) require_distinct(written, reference);

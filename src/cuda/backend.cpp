@@ -6,6 +6,8 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "codegen/prelude.h"
+#include "cuda/custom_source.h"
+#include "cuda/custom_tactics.h"
 #include "cuda/executor.h"
 #include "cuda/launch.h"
 #include "cuda/loop_tactics.h"
@@ -121,7 +123,8 @@ class CudaBackend : public Backend {
                       });
                 },
             .has_further_stores = true,
-            .has_few_row_kernels = true};
+            .has_few_row_kernels = true,
+            .custom_kernels = info_.can_run ? CustomKernels::checked : CustomKernels::unchecked};
   }
 
   std::string library_version(const std::string& step_kind) override {
@@ -137,6 +140,7 @@ class CudaBackend : public Backend {
   std::vector<Tactic> tactics(const Region& region, Choices& choices) override {
     const auto scope = scope_if_present();
     const GpuInfo& gpu = planned_for(choices);
+    if (region.custom) return custom_tactics(region, gpu, choices);
     std::vector<Tactic> all;
     bool is_settled = false;
     for (const TacticProvider& provider : tactic_providers()) {
@@ -162,6 +166,7 @@ class CudaBackend : public Backend {
   }
 
   SharedBytes compile(const std::string& source) override {
+    if (is_custom_source(source)) return compile_custom_source(source, gpu_);
     return SharedBytes::from(
         compile_cuda(std::string(codegen::cuda_prelude()) + source,
                      {"--gpu-architecture=" + gpu_.architecture(), "--std=c++20"})

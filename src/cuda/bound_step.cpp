@@ -62,8 +62,8 @@ void BoundStep::enqueue(CUstream stream) {
                               y,
                               z,
                               launch_.threads,
-                              1,
-                              1,
+                              launch_.block_yz[0],
+                              launch_.block_yz[1],
                               launch_.shared_bytes,
                               stream,
                               attributes.data(),
@@ -76,7 +76,14 @@ CUgraphNode BoundStep::add_node(CUgraph graph, const std::vector<CUgraphNode>& a
   std::vector<void*> pointers = parameters();
   const auto& [x, y, z] = launch_.grid;
   CUgraphNodeParams description{.type = CU_GRAPH_NODE_TYPE_KERNEL};
-  description.kernel = {kernel_->function, x, y, z, launch_.threads, 1, 1, launch_.shared_bytes,
+  description.kernel = {kernel_->function,
+                        x,
+                        y,
+                        z,
+                        launch_.threads,
+                        launch_.block_yz[0],
+                        launch_.block_yz[1],
+                        launch_.shared_bytes,
                         pointers.data()};
   const std::vector<CUgraphEdgeData> edges(awaited.size(),
                                            {.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC,
@@ -95,8 +102,15 @@ CUgraphNode BoundStep::add_node(CUgraph graph, const std::vector<CUgraphNode>& a
 void BoundStep::update(CUgraphExec graph, CUgraphNode node) {
   std::vector<void*> pointers = parameters();
   const auto& [x, y, z] = launch_.grid;
-  const CUDA_KERNEL_NODE_PARAMS changed{
-      kernel_->function, x, y, z, launch_.threads, 1, 1, launch_.shared_bytes, pointers.data()};
+  const CUDA_KERNEL_NODE_PARAMS changed{kernel_->function,
+                                        x,
+                                        y,
+                                        z,
+                                        launch_.threads,
+                                        launch_.block_yz[0],
+                                        launch_.block_yz[1],
+                                        launch_.shared_bytes,
+                                        pointers.data()};
   CUDA_CALL(cuGraphExecKernelNodeSetParams, graph, node, &changed);
 }
 

@@ -8,9 +8,17 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TensorMapSpec, argument, byte_offset, type, s
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Launch, grid, threads, cluster, shared_bytes, tensor_maps,
                                    wants_l1)
 
-Json launch_to_json(const Launch& launch) { return launch; }
+Json launch_to_json(const Launch& launch) {
+  Json json = launch;
+  if (launch.block_yz != Launch().block_yz) json["block_yz"] = launch.block_yz;
+  return json;
+}
 
-Launch launch_from_json(const Json& json) { return json.get<Launch>(); }
+Launch launch_from_json(const Json& json) {
+  auto launch = json.get<Launch>();
+  launch.block_yz = json.value("block_yz", launch.block_yz);
+  return launch;
+}
 
 void emit_kernel(Emitter& emitter, std::string source, std::vector<Argument> arguments,
                  const Launch& launch) {

@@ -40,6 +40,8 @@ struct Launch {
   std::vector<TensorMapSpec> tensor_maps;
   /// Its threads read the same addresses again and again.
   bool wants_l1 = false;
+  /// A block's threads along y and z. Our own kernels have them all along x.
+  std::array<unsigned, 2> block_yz{1, 1};
 };
 
 /// Among a step's parameters: what its kernel takes for constants is written just before it.

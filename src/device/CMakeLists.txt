@@ -1,1 +1,2 @@
 dynotune_layer(device)
+dynotune_embed(c_library.cuh)

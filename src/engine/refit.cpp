@@ -10,6 +10,7 @@
 #include "engine/comparison.h"
 #include "engine/devices.h"
 #include "engine/targets.h"
+#include "passes/custom_kernels.h"
 
 namespace dynotune {
 namespace {
@@ -30,7 +31,12 @@ std::shared_ptr<Backend> backend_to_plan(const DevicePlans& stored) {
 /// Null if the new weights give other kernels.
 std::shared_ptr<const Plan> with_constants_of(Compiler& compiler, const ShapePlan& stored) {
   if (stored.program.empty()) return nullptr;
-  Choices choices(stored.resolved);
+  // Its kernels were checked when it was built, so their card need not be here now.
+  const bool has_kernels =
+      stored.plan && std::ranges::any_of(stored.plan->steps, [](const Step& step) {
+        return step.tactic.starts_with(kCustomFamily);
+      });
+  Choices choices(has_kernels ? passes::trusting_kernels(stored.resolved) : stored.resolved);
   const Program program = compiler.lower(stored.binding, choices);
   if (digest(program) != stored.program) return nullptr;
   auto plan = std::make_shared<Plan>(*stored.plan);

@@ -9,6 +9,7 @@
 #include "device/nvrtc.h"
 #include "engine/calibration.h"
 #include "engine/devices.h"
+#include "passes/custom_kernels.h"
 
 namespace dynotune {
 namespace {
@@ -49,12 +50,20 @@ void report_plain_loops(const DevicePlans& made) {
       made.device_profile, 100 * plain / all);
 }
 
+void report_unchecked_kernels(const DevicePlans& made) {
+  const std::vector<std::string>& remarks = made.plans[0].plan->remarks;
+  const auto unchecked = std::ranges::find_if(
+      remarks, [](const std::string& each) { return each.ends_with(passes::kUncheckedKernel); });
+  if (unchecked != remarks.end()) log_warning("On {}, {}.", made.device_profile, *unchecked);
+}
+
 EngineImage build_target(const EngineImage& source, const std::vector<onnx::Binding>& bindings,
                          const Route& route, const std::string& target) {
   Compiler compiler(source.model, open_target(target));
   compiler.set_calibration(source.calibration);
   EngineImage made = compiler.build(bindings, route_for_target(route, target, compiler.backend()));
   report_plain_loops(made);
+  report_unchecked_kernels(made);
   return made;
 }
 

@@ -151,6 +151,9 @@ BuildSettings read_build(Arguments& arguments, std::vector<std::string>& warning
   build.refit_model = arguments.text("--refitFromOnnx").value_or("");
   require(build.refit_model.empty() || !build.load_engine.empty(),
           "--refitFromOnnx needs --loadEngine");
+  for (const std::string& file : arguments.texts("--operator")) build.operators.push_back({file});
+  require(build.operators.empty() || build.load_engine.empty(),
+          "an engine holds its custom operators; leave --operator out");
   build.compatibility = lower_case(arguments.text("--hardwareCompatibilityLevel").value_or("none"));
   require(std::ranges::count(std::array{"none", "ampere+", "samecomputecapability"},
                              build.compatibility) > 0,

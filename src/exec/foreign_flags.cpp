@@ -60,7 +60,7 @@ constexpr std::array kRefused{
                "--uint8AsymmetricQuantizationDLA --safe --consistency --restricted",
                "Dynotune has no DLA and no safety runtime; leave it out to run on the GPU"},
     FlagFamily{"--plugins --staticPlugins --dynamicPlugins --setPluginsToSerialize --safetyPlugins",
-               "TensorRT's plugins cannot be loaded; export the model with ONNX's own operators"}};
+               "TensorRT's plugins cannot be loaded; describe each operator with --operator=FILE"}};
 
 }  // namespace
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "dynotune/custom_operator.h"
 #include "exec/arguments.h"
 #include "measure/accuracy.h"
 #include "route/route.h"
@@ -29,6 +30,7 @@ struct BuildSettings {
   /// Of --hardwareCompatibilityLevel, in lower case.
   std::string compatibility;
   fs::path refit_model;
+  std::vector<CustomOperator> operators;
   bool allows_tf32 = true;
   /// From --setBuildRoute and the flags that stand for knobs.
   Route route;

@@ -15,6 +15,7 @@
 #include "engine/targets.h"
 #include "exec/inputs.h"
 #include "exec/types.h"
+#include "onnx/custom/descriptions.h"
 #include "onnx/new_weights.h"
 #include "onnx/port_types.h"
 #include "onnx/samples.h"
@@ -60,7 +61,7 @@ Workload::Workload(Settings settings) : settings_(std::move(settings)) {
 
 void Workload::open_model() {
   const BuildSettings& build = settings_.build;
-  const auto own = onnx::Model::load(build.onnx);
+  const auto own = onnx::Model::load(build.onnx, {}, read_operators(build.operators));
   const auto model = onnx::with_port_types(own, other_port_types(*own, build));
   compiler_ = std::make_shared<Compiler>(
       model, open_device(build.device),
@@ -75,7 +76,8 @@ void Workload::open_engine() {
     fail<InputError>("the engine has state, which no flag here sets; use `dynotune bench`");
   if (!build.refit_model.empty()) {
     const Stopwatch watch;
-    const auto other = onnx::Model::load(build.refit_model);
+    const auto other =
+        onnx::Model::load(build.refit_model, {}, onnx::operators_of(loaded_->model()));
     loaded_ = refitted(*loaded_, onnx::with_weights_of(loaded_->model(), *other), {});
     log_info("Engine refitted in {:g} sec.", watch.seconds());
   }

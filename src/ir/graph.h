@@ -10,6 +10,10 @@
 #include "ir/heavy/heavy.h"
 #include "ir/softmax.h"
 
+namespace dynotune {
+struct CustomCall;
+}
+
 namespace dynotune::ir {
 
 /// A node of a Graph, and the one tensor that it gives.
@@ -43,6 +47,10 @@ struct Constant {
 /// Each element is `body`, over axis_variables(shape). Load k reads the node's input k.
 struct Map {
   Expr body;
+  /// If set, the body copies input 0, which a custom operator's reference gives. The operator's
+  /// kernel may make it instead, from the other inputs, as its output number `custom_output`.
+  std::shared_ptr<const CustomCall> custom;
+  int custom_output = 0;
 };
 
 /// The one sequential primitive (scatters, scans, sorts). The result starts as input 0. At every

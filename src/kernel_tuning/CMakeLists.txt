@@ -1,8 +1,7 @@
 find_package(BZip2 REQUIRED)
 find_package(ZLIB REQUIRED)
 dynotune_layer(kernel_tuning BZip2::BZip2 ZLIB::ZLIB)
-dynotune_optimize(expression/tape.cpp space/conditions.cpp space/walk.cpp)
-dynotune_embed(devices/c_library.cuh)
+dynotune_optimize(space/tape.cpp space/conditions.cpp space/walk.cpp)
 
 find_package(OpenCL)
 if(OpenCL_FOUND)

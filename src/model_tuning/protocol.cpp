@@ -10,7 +10,7 @@ namespace model_tuning {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WorkerBrief, model_file, output_tensors, state, timing_cache,
                                    batched_inputs, error_limits, reference_route, measures_energy,
                                    measures_tail, include_transfers, tunes_streams, returns_outputs,
-                                   given_defaults)
+                                   given_defaults, operators)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Request, action, route, ranks_in_graph, graph_times, batch,
                                    streams, gpu_settings, skips_energy, latency_to_beat, path,
                                    timing_seconds, build_seconds, is_optional)

@@ -19,6 +19,8 @@ struct WorkerBrief {
   std::set<std::string> given_defaults;
   /// As onnx::state_to_json gives it.
   Json state;
+  /// As onnx::operators_of gives them.
+  Json operators;
   std::string timing_cache;
   std::set<std::string> batched_inputs;
   std::vector<ErrorLimit> error_limits;

@@ -24,7 +24,8 @@ std::shared_ptr<const onnx::Model> studied_model(const Problem& problem, fs::pat
     }
   }
   auto model =
-      onnx::with_defaults_given(onnx::Model::load(path, problem.context.at("output_tensors")),
+      onnx::with_defaults_given(onnx::Model::load(path, problem.context.at("output_tensors"),
+                                                  problem.context.value("operators", Json())),
                                 problem.context.value("given_defaults", std::set<std::string>()));
   model = onnx::with_stored_state(model, problem.context.value("state", Json()));
   if (model_hash(*model) != problem.identity.at("model").get<std::string>()) {

@@ -7,6 +7,7 @@
 #include "model_tuning/measurements.h"
 #include "model_tuning/recipe.h"
 #include "model_tuning/route_space.h"
+#include "onnx/custom/descriptions.h"
 #include "onnx/defaults.h"
 #include "onnx/state.h"
 
@@ -25,6 +26,7 @@ WorkerSetup setup_for(const Job& job, const std::vector<Case>& cases, const Rout
       .output_tensors = job.output_tensors,
       .given_defaults = onnx::given_defaults(*job.model),
       .state = onnx::state_to_json(*job.model),
+      .operators = onnx::operators_of(*job.model),
       .timing_cache = job.timing_cache.string(),
       .batched_inputs = batched_inputs(*job.model),
       .error_limits = measured_errors(job),

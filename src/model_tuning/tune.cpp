@@ -14,6 +14,7 @@
 #include "model_tuning/quantized_space.h"
 #include "model_tuning/strategy/guided.h"
 #include "model_tuning/strategy/precision_ladder.h"
+#include "onnx/custom/descriptions.h"
 #include "onnx/defaults.h"
 #include "onnx/state.h"
 
@@ -176,6 +177,7 @@ class Tuning {
                                 {"output_tensors", job_.output_tensors},
                                 {"given_defaults", onnx::given_defaults(*job_.model)},
                                 {"state", onnx::state_to_json(*job_.model)},
+                                {"operators", onnx::operators_of(*job_.model)},
                                 {"survey", survey_to_json(survey_)}},
                     .space = space_,
                     .first_points = {space_.default_point()},

@@ -103,7 +103,20 @@ struct ValueFlow {
     if (to != kAbsent) sources[to].push_back(from);
   }
 
+  void add_custom(const Call& call) {
+    const Block& reference = call.blocks[0];
+    std::vector<Slot> given = call.inputs;
+    std::erase(given, kAbsent);
+    for (size_t k = 0; k < given.size(); ++k) link(reference.inputs[k], given[k]);
+    for (size_t k = 0; k < call.outputs.size(); ++k) {
+      link(call.outputs[k], reference.outputs[k]);
+      for (size_t read = 0; call.kernel && read < given.size(); ++read)
+        link(call.outputs[k], given[read]);
+    }
+  }
+
   void add(const Call& call) {
+    if (call.reference != nullptr) return add_custom(call);
     for (const int position : call.definition->planned_inputs) {
       planned.push_back(slot_at(call.inputs, position));
     }
@@ -182,7 +195,9 @@ std::optional<Slot> length_of_growing_cache(const Call& call, const ResolvedMode
 
 void require_supported(const ResolvedModel& resolved, std::vector<std::string> other_faults) {
   std::map<std::pair<std::string, std::string_view>, std::vector<std::string>> nodes_by_fault;
+  bool lacks_operator = false;
   for_each_call(resolved.main, [&](const Call& call) {
+    lacks_operator |= call.definition == nullptr;
     if (const std::string fault = fault_of(call); !fault.empty()) {
       // An initializer is held as a Constant with its tensor's name.
       const Slot result = slot_at(call.outputs, 0);
@@ -195,8 +210,10 @@ void require_supported(const ResolvedModel& resolved, std::vector<std::string> o
     other_faults.push_back(fmt::format("{} ({})", fault.first, name_list(fault.second, nodes)));
   }
   if (other_faults.empty()) return;
-  fail<InputError>("unsupported {}{}", fmt::join(other_faults, "; "),
-                   nodes_by_fault.empty() ? "" : ". --output-tensor NAME cuts the graph earlier");
+  fail<InputError>(
+      "unsupported {}{}{}", fmt::join(other_faults, "; "),
+      lacks_operator ? ". --operator FILE adds a custom operator (docs/custom-operators.md)" : "",
+      nodes_by_fault.empty() ? "" : ". --output-tensor NAME cuts the graph earlier");
 }
 
 std::vector<bool> slots_feeding_shapes(const ResolvedModel& resolved, const Body& declared) {

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/error.h"
+#include "onnx/custom/attached.h"
 #include "onnx/limits.h"
 #include "onnx/tensor_reader.h"
 
@@ -95,6 +96,13 @@ class BodyReader {
     for (const auto& name : message.output()) function.body.outputs.push_back({{.name = name}});
     for (auto& node : *message.mutable_node()) function.body.statements.push_back(read(node));
     for (auto& entry : *message.mutable_attribute_proto()) function.defaults.push_back(read(entry));
+    function.attributes = {message.attribute().begin(), message.attribute().end()};
+    for (const Attribute& each : function.defaults) function.attributes.insert(each.name);
+    for (Declaration& input : function.body.inputs) {
+      const auto declared =
+          std::ranges::find(message.value_info(), input.spec.name, &proto::ValueInfoProto::name);
+      if (declared != message.value_info().end()) input = declaration_of(*declared);
+    }
     return function;
   }
 
@@ -119,6 +127,7 @@ class BodyReader {
                         .integers = {message.ints().begin(), message.ints().end()},
                         .reals = {message.floats().begin(), message.floats().end()},
                         .texts = {message.strings().begin(), message.strings().end()}};
+    attribute.is_list = message.ints_size() + message.floats_size() + message.strings_size() > 0;
     // A proto3 writer leaves zeros out, and then only the type tells.
     if (message.has_i() || message.type() == Kind::INT) attribute.integers = {message.i()};
     if (message.has_f() || message.type() == Kind::FLOAT) attribute.reals = {message.f()};
@@ -191,6 +200,8 @@ Document read_document(const DocumentSource& source) {
   proto::ModelProto model = parse_model_proto(source.bytes.view);
   if (!source.output_tensors.empty()) replace_outputs(model, source.output_tensors);
   model.clear_training_info();
+  if (!source.weights) detach_operators(model);
+  attach_operators(source.operators, model);
   for (const std::string& name : source.given_defaults) {
     auto& entry = *model.add_metadata_props();
     entry.set_key(std::string(kGivenKey));
@@ -205,6 +216,7 @@ Document read_document(const DocumentSource& source) {
     document.functions[function_key(plain_domain(function.domain()), function.name(),
                                     function.overload())] = reader.read(function);
   }
+  document.custom_operators = attached_operators(model);
   tensors.require_all_replaced();
   document.is_cut = std::ranges::any_of(model.metadata_props(),
                                         [](const auto& entry) { return entry.key() == kCutKey; });

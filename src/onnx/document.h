@@ -9,6 +9,10 @@
 
 #include "onnx/model.h"
 
+namespace dynotune {
+class CustomKernel;
+}
+
 // What an ONNX file says, in plain structures, so that few sources need protobuf.
 namespace dynotune::onnx {
 
@@ -38,6 +42,7 @@ struct Attribute {
   std::vector<std::string> texts;
   std::optional<Literal> literal;
   std::shared_ptr<const Body> body;
+  bool is_list = false;
 };
 
 struct Statement {
@@ -71,12 +76,22 @@ struct Function {
   Body body;
   Opsets opsets;
   std::vector<Attribute> defaults;
+  /// All that it declares, with a default or without.
+  std::set<std::string> attributes;
+};
+
+struct CustomDefinition {
+  /// The key of its reference; empty for the model's own function of its name.
+  std::string function;
+  /// May be null.
+  std::shared_ptr<const CustomKernel> kernel;
 };
 
 struct Document {
   Body graph;
   Opsets opsets;
   std::map<std::string, Function> functions;  ///< by function_key
+  std::map<std::string, CustomDefinition> custom_operators;
   /// Its outputs were replaced, so inputs that they do not need are dropped.
   bool is_cut = false;
   std::vector<Tensor> weights;
@@ -96,6 +111,8 @@ struct DocumentSource {
   std::set<std::string> given_defaults;
   /// New elements for initializers, by name.
   TensorMap replacements;
+  /// As Model::load takes them. A structure keeps those that it was first read with.
+  Json operators;
 };
 
 /// What `model` can be read again from, with no copy of its weights.
@@ -122,6 +139,7 @@ std::optional<std::string> foreign_file_kind(std::string_view bytes);
 
 /// The element type of a TensorProto.DataType. Throws InputError that names one we lack.
 DType element_type(std::int64_t code);
+int type_code(DType type);
 
 /// Whether it is int4 or uint4, which only constants may be.
 bool is_four_bit_type(std::int64_t code);

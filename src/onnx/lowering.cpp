@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/cancellation.h"
+#include "onnx/custom/calls.h"
 #include "onnx/limits.h"
 #include "onnx/node.h"
 #include "onnx/operators.h"
@@ -57,7 +58,8 @@ void Lowering::lower(const Call& call) {
     require(!node.has_input(k) || !has_four_bits(node.input(k)),
             "its input {} has type int4 or uint4, which it does not take", k);
   }
-  const std::vector<Value> results = lower_over_ranges(call, node);
+  const std::vector<Value> results =
+      call.reference != nullptr ? lower_custom_call(call, node) : lower_over_ranges(call, node);
   for (size_t k = 0; k < call.outputs.size(); ++k) {
     if (call.outputs[k] == kAbsent) continue;
     require(k < results.size(), "its output {} is not supported", k);

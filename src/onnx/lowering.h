@@ -16,7 +16,10 @@ class Node;
 /// Turns a ResolvedModel into a graph for one set of shapes.
 class Lowering {
  public:
-  explicit Lowering(const ResolvedModel& resolved) : values_(resolved.tensor_names.size()) {}
+  explicit Lowering(const ResolvedModel& resolved) : Lowering(resolved.tensor_names.size()) {}
+  explicit Lowering(size_t slots) : values_(slots) {}
+
+  size_t slot_count() const { return values_.size(); }
 
   /// Lowers `block` on `arguments`, and gives its outputs. A loop's body is run many times.
   std::vector<ir::Value> run(const Block& block, const std::vector<ir::Value>& arguments);

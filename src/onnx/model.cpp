@@ -168,8 +168,10 @@ void require_allowed_shape(const TensorSpec& input, const Shape& shape) {
 }
 
 std::shared_ptr<const Model> Model::load(const fs::path& path,
-                                         const std::vector<std::string>& output_tensors) {
+                                         const std::vector<std::string>& output_tensors,
+                                         const Json& operators) {
   DocumentSource source{.bytes = snapshot_file(path), .output_tensors = output_tensors};
+  source.operators = operators;
   // In a download cache the model and its data are both links into another folder.
   std::error_code error;
   for (const fs::path& folder : {fs::canonical(fs::absolute(path).parent_path(), error),
@@ -183,8 +185,10 @@ std::shared_ptr<const Model> Model::load(const fs::path& path,
   }
 }
 
-std::shared_ptr<const Model> Model::parse(SharedBytes bytes, const fs::path& folder) {
+std::shared_ptr<const Model> Model::parse(SharedBytes bytes, const fs::path& folder,
+                                          const Json& operators) {
   DocumentSource source{.bytes = std::move(bytes)};
+  source.operators = operators;
   std::error_code error;
   if (fs::path real = fs::canonical(folder, error); !error) source.folders = {std::move(real)};
   try {
@@ -199,9 +203,11 @@ std::shared_ptr<const Model> model_of(const DocumentSource& source) {
 }
 
 std::shared_ptr<const Model> Model::assemble(std::string_view structure,
-                                             std::vector<SharedBytes> weights) {
-  return std::make_shared<const ImportedModel>(
-      DocumentSource{.bytes = {.view = structure}, .weights = std::move(weights)});
+                                             std::vector<SharedBytes> weights,
+                                             const Json& operators) {
+  DocumentSource source{.bytes = {.view = structure}, .weights = std::move(weights)};
+  source.operators = operators;
+  return model_of(source);
 }
 
 }  // namespace dynotune::onnx

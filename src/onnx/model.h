@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/files.h"
+#include "base/json.h"
 #include "base/tensor.h"
 #include "ir/graph.h"
 
@@ -57,14 +58,18 @@ struct StateLayout;
 class Model {
  public:
   /// `output_tensors`, if any, replace the outputs, and the nodes after them are dropped.
+  /// `operators` are custom ones, as read_operators() gives them; it keeps those that it uses.
   /// Throws InputError for a missing or broken file, and for unsupported operators, all at once.
   static std::shared_ptr<const Model> load(const fs::path& path,
-                                           const std::vector<std::string>& output_tensors = {});
+                                           const std::vector<std::string>& output_tensors = {},
+                                           const Json& operators = {});
   /// A serialised ModelProto. External data is looked up in `folder`, or refused without one.
-  static std::shared_ptr<const Model> parse(SharedBytes bytes, const fs::path& folder = {});
+  static std::shared_ptr<const Model> parse(SharedBytes bytes, const fs::path& folder = {},
+                                            const Json& operators = {});
   /// The inverse of structure() and the bytes of weights(), with no copy.
   static std::shared_ptr<const Model> assemble(std::string_view structure,
-                                               std::vector<SharedBytes> weights);
+                                               std::vector<SharedBytes> weights,
+                                               const Json& operators = {});
 
   virtual ~Model() = default;
 

@@ -11,12 +11,6 @@ namespace {
 /// Ends the name of a port's Cast, and of the tensor on the model's side of it.
 constexpr std::string_view kOwnTypeSuffix = "/dynotune.own_type";
 
-int type_code(DType type) {
-  int code = 1;
-  while (!unsupported_type(code).empty() || element_type(code) != type) ++code;
-  return code;
-}
-
 void rename_inside(proto::GraphProto& graph, const std::string& from, const std::string& to) {
   for (auto& tensor : *graph.mutable_initializer()) {
     if (tensor.name() == from) tensor.set_name(to);

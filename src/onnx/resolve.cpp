@@ -2,6 +2,7 @@
 #include <unordered_set>
 
 #include "base/error.h"
+#include "onnx/custom/calls.h"
 #include "onnx/limits.h"
 #include "onnx/operators.h"
 #include "onnx/resolved_model.h"
@@ -57,9 +58,12 @@ class Resolver {
       call.name = position < body.initializers
                       ? statement.name
                       : unique_name(statement, scope, position - body.initializers);
-      const auto function = document_.functions.find(
-          function_key(statement.domain, statement.op, statement.overload));
-      if (function != document_.functions.end()) {
+      const std::string key = function_key(statement.domain, statement.op, statement.overload);
+      const auto function = document_.functions.find(key);
+      if (document_.custom_operators.contains(call.op)) {
+        add_reference(call, key, scope);
+        block.calls.push_back(std::move(call));
+      } else if (function != document_.functions.end()) {
         inline_call(function->second, std::move(call), scope, block);
       } else {
         add_blocks(call, scope);
@@ -94,6 +98,32 @@ class Resolver {
                                                         call.name + "/", scope.depth + 1}));
       call.blocks.back().name = name;
     }
+  }
+
+  /// `own_key` is that of the model's own function for the node, if it has one.
+  void add_reference(Call& call, const std::string& own_key, const Scope& caller) {
+    const CustomDefinition& custom = document_.custom_operators.at(call.op);
+    const auto found =
+        document_.functions.find(custom.function.empty() ? own_key : custom.function);
+    if (found == document_.functions.end()) {
+      fail<InputError>("{} has no reference, and the model has no function of that name", call.op);
+    }
+    const Body& body = found->second.body;
+    bind_custom_call(call, found->second, custom);
+    Scope scope{nullptr, &found->second.opsets, &call.attributes, call.name + "/",
+                caller.depth + 1};
+    Block block{.name = "reference"};
+    for (size_t k = 0; k < body.inputs.size(); ++k) {
+      if (call.inputs[k] == kAbsent) {
+        scope.slots[body.inputs[k].spec.name] = kAbsent;
+      } else {
+        block.inputs.push_back(define(body.inputs[k].spec.name, scope));
+      }
+    }
+    add_statements(body, scope, block);
+    for (const Declaration& output : body.outputs)
+      block.outputs.push_back(look_up(output.spec.name, scope));
+    call.blocks.push_back(std::move(block));
   }
 
   void inline_call(const Function& function, Call call, const Scope& caller, Block& block) {

@@ -34,6 +34,9 @@ struct Call {
   std::vector<Slot> outputs;
   std::map<std::string_view, const Attribute*> attributes;
   std::vector<Block> blocks;
+  /// Only of a custom operator, which need not have a kernel.
+  const Function* reference = nullptr;
+  std::shared_ptr<const CustomKernel> kernel;
 };
 
 struct ResolvedModel {

@@ -105,6 +105,12 @@ DType element_type(std::int64_t code) {
   fail<InputError>("{} is not supported", unsupported_type(code));
 }
 
+int type_code(DType type) {
+  int code = 1;
+  while (!unsupported_type(code).empty() || element_type(code) != type) ++code;
+  return code;
+}
+
 bool is_four_bit_type(std::int64_t code) {
   return code == TensorProto::INT4 || code == TensorProto::UINT4;
 }

@@ -6,6 +6,7 @@
 #include "engine/devices.h"
 #include "engine/engine_file.h"
 #include "model_tuning/tune.h"
+#include "onnx/custom/descriptions.h"
 #include "ort_provider/model_writer.h"
 
 namespace dynotune::ort {
@@ -46,7 +47,7 @@ std::shared_ptr<Runtime> tune_part(const PartialModel& part, std::vector<Sample>
                         .samples = std::move(samples),
                         .pinned = options.route,
                         .error_limits = options.error_limits};
-  job.model = onnx::Model::load(job.model_path);
+  job.model = onnx::Model::load(job.model_path, {}, options.operators);
   if (parts > 1) {
     std::erase_if(job.error_limits, [&](const ErrorLimit& limit) {
       return !limit.output.empty() &&
@@ -64,7 +65,7 @@ std::shared_ptr<Runtime> tune_part(const PartialModel& part, std::vector<Sample>
 
 PartEngine build_part(const OrtGraph* part, const Values& outputs, size_t parts,
                       const KnownInputs& known, const Options& options, const Logger& logger) {
-  const PartialModel partial(part, nodes_of(part), outputs);
+  const PartialModel partial(part, nodes_of(part), outputs, options.operators);
   const auto model = options.tunes() ? partial.borrowed() : partial.copied();
   const bool is_needed_now = options.tunes() || options.writes_context;
   Guess guess = Guess::none;
@@ -113,7 +114,8 @@ std::shared_ptr<Runtime> load_named_engine(const fs::path& model_path,
     logger.warn(
         "The model was loaded from memory, so only its inputs and outputs are compared "
         "with the engine's.");
-  } else if (model_tuning::model_hash(*onnx::Model::load(model_path)) !=
+  } else if (model_tuning::model_hash(
+                 *onnx::Model::load(model_path, {}, onnx::operators_of(*image.model))) !=
              model_tuning::model_hash(*image.model)) {
     fail<InputError>("the engine '{}' was built from another model than '{}'",
                      options.engine.string(), model_path.string());

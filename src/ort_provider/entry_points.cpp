@@ -1,5 +1,6 @@
-// The two functions that ONNX Runtime looks up in the library.
+// The functions that ONNX Runtime looks up in the library.
 #include "device/usable_gpus.h"
+#include "ort_provider/custom_schemas.h"
 #include "ort_provider/factory.h"
 
 namespace dynotune::ort {
@@ -19,6 +20,12 @@ extern "C" OrtStatus* CreateEpFactories(const char* /*registration_name*/, const
                                         const OrtLogger* /*logger*/, OrtEpFactory** factories,
                                         size_t /*most*/, size_t* count) {
   return dynotune::ort::Factory::create(*base, dynotune::ort::listed_gpus(), factories, count);
+}
+
+extern "C" OrtStatus* RegisterCustomOps(OrtSessionOptions* session, const OrtApiBase* base) {
+  using namespace dynotune::ort;
+  if (!connect(*base)) return refuse_old_runtime(*base);
+  return guarded([&] { declare_custom_operators(session); });
 }
 
 extern "C" OrtStatus* ReleaseEpFactory(OrtEpFactory* factory) {

@@ -9,8 +9,7 @@ namespace dynotune::ort {
 
 OrtStatus* Factory::create(const OrtApiBase& base, const GpuList& gpus, OrtEpFactory** factories,
                            size_t* count) noexcept {
-  if (!connect(base))
-    return base.GetApi(1)->CreateStatus(ORT_FAIL, "Dynotune needs ONNX Runtime 1.24 or later");
+  if (!connect(base)) return refuse_old_runtime(base);
   return guarded([&] {
     factories[0] = std::make_unique<Factory>(gpus).release();
     *count = 1;

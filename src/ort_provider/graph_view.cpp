@@ -91,6 +91,20 @@ int element_code(const OrtValueInfo* value) {
   return info != nullptr ? get(api().GetTensorElementType, info) : 0;
 }
 
+std::vector<onnx::Dimension> dimensions_of(const OrtTensorTypeAndShapeInfo* info) {
+  const Shape sizes = list(api().GetDimensionsCount, api().GetDimensions, info);
+  const auto names = list(api().GetDimensionsCount, api().GetSymbolicDimensions, info);
+  std::vector<onnx::Dimension> dimensions(sizes.size());
+  for (size_t axis = 0; axis < sizes.size(); ++axis) {
+    if (sizes[axis] >= 0) {
+      dimensions[axis].size = sizes[axis];
+    } else if (names[axis] != nullptr) {
+      dimensions[axis].name = names[axis];
+    }
+  }
+  return dimensions;
+}
+
 std::optional<onnx::TensorSpec> spec_of(const OrtValueInfo* value) {
   onnx::TensorSpec spec{.name = name_of(value)};
   try {
@@ -99,17 +113,7 @@ std::optional<onnx::TensorSpec> spec_of(const OrtValueInfo* value) {
     return std::nullopt;
   }
   const OrtTensorTypeAndShapeInfo* info = tensor_info(value);
-  if (!api().TensorTypeAndShape_HasShape(info)) return spec;
-  const Shape sizes = list(api().GetDimensionsCount, api().GetDimensions, info);
-  const auto names = list(api().GetDimensionsCount, api().GetSymbolicDimensions, info);
-  auto& dimensions = spec.dimensions.emplace(sizes.size());
-  for (size_t axis = 0; axis < sizes.size(); ++axis) {
-    if (sizes[axis] >= 0) {
-      dimensions[axis].size = sizes[axis];
-    } else if (names[axis] != nullptr) {
-      dimensions[axis].name = names[axis];
-    }
-  }
+  if (api().TensorTypeAndShape_HasShape(info)) spec.dimensions = dimensions_of(info);
   return spec;
 }
 

@@ -33,6 +33,7 @@ bool is_constant(const OrtValueInfo* value);
 
 /// A TensorProto.DataType; 0 for what is not a tensor.
 int element_code(const OrtValueInfo* value);
+std::vector<onnx::Dimension> dimensions_of(const OrtTensorTypeAndShapeInfo* info);
 /// Nothing unless it is a tensor of a type that we have.
 std::optional<onnx::TensorSpec> spec_of(const OrtValueInfo* value);
 

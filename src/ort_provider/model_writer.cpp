@@ -126,7 +126,9 @@ std::int64_t opset_of(const OrtGraph* graph) {
 
 }  // namespace
 
-PartialModel::PartialModel(const OrtGraph* graph, const Nodes& nodes, const Values& outputs) {
+PartialModel::PartialModel(const OrtGraph* graph, const Nodes& nodes, const Values& outputs,
+                           Json operators)
+    : operators_(std::move(operators)) {
   std::string body;
   std::set<std::string> defined{""};
   for (const OrtNode* node : nodes) {
@@ -159,7 +161,7 @@ std::string PartialModel::initializer(const OrtValueInfo* value) {
 }
 
 std::shared_ptr<const onnx::Model> PartialModel::borrowed() const {
-  return onnx::Model::assemble(structure_, weights_);
+  return onnx::Model::assemble(structure_, weights_, operators_);
 }
 
 std::shared_ptr<const onnx::Model> PartialModel::copied() const {
@@ -169,7 +171,7 @@ std::shared_ptr<const onnx::Model> PartialModel::copied() const {
     std::memcpy(aligned.mutable_data(), weight.view.data(), weight.view.size());
     copies.push_back(aligned.shared_bytes());
   }
-  return onnx::Model::assemble(structure_, std::move(copies));
+  return onnx::Model::assemble(structure_, std::move(copies), operators_);
 }
 
 fs::path PartialModel::save(const fs::path& folder) const {
@@ -182,6 +184,25 @@ fs::path PartialModel::save(const fs::path& folder) const {
   file.commit(false);
   write_file(folder / "model.onnx", structure_);
   return folder / "model.onnx";
+}
+
+std::shared_ptr<const onnx::Model> model_of(const LoneNode& node, const Json& operators) {
+  std::string body;
+  std::string message = bytes_field(4, node.op);
+  for (size_t k = 0; k < node.input_codes.size(); ++k) {
+    const std::string name = bytes_field(1, fmt::format("input {}", k));
+    message += name;
+    body += bytes_field(
+        11, name + bytes_field(2, bytes_field(1, number_field(1, node.input_codes[k]))));
+  }
+  for (size_t k = 0; k < node.outputs; ++k) {
+    const std::string name = fmt::format("output {}", k);
+    message += bytes_field(2, name);
+    body += bytes_field(12, bytes_field(1, name));
+  }
+  for (const auto& [name, value] : node.attributes)
+    message += bytes_field(5, bytes_field(1, name) + attribute_value(value));
+  return onnx::Model::assemble(bytes_field(7, body + bytes_field(1, message)), {}, operators);
 }
 
 }  // namespace dynotune::ort

@@ -5,7 +5,9 @@
 #include <ranges>
 #include <sstream>
 
+#include "custom/description.h"
 #include "engine/targets.h"
+#include "onnx/operators.h"
 
 namespace dynotune::ort {
 namespace {
@@ -64,6 +66,7 @@ void read_own_options(const Entries& configuration, Options& options) {
        }},
       {"samples", [&](Text text) { files.inputs = text; }},
       {"reference", [&](Text text) { files.reference = text; }},
+      {"operators", [&](Text) { options.operators = operators_in(configuration); }},
       {"timing_cache", [&](Text text) { options.timing_cache = text; }},
       {"op_types_to_exclude",
        [&](Text text) {
@@ -112,6 +115,20 @@ void read_own_options(const Entries& configuration, Options& options) {
 }
 
 }  // namespace
+
+bool Options::has_operator(const std::string& name) const {
+  return onnx::find_operator(name) != nullptr ||
+         std::any_of(operators.begin(), operators.end(),
+                     [&](const Json& each) { return each.at("name") == name; });
+}
+
+Json operators_in(const Entries& configuration) {
+  const auto files = configuration.find(std::string(kOptionPrefix) + "operators");
+  if (files == configuration.end()) return {};
+  std::vector<CustomOperator> operators;
+  for (const std::string& file : split_at_commas(files->second)) operators.push_back({file});
+  return read_operators(operators);
+}
 
 Options parse_options(const Entries& configuration, const std::string& device) {
   const auto entry = [&](const std::string& key) {

@@ -17,6 +17,8 @@ struct Options {
   /// More devices that a precompiled model has plans for.
   std::vector<std::string> targets;
   std::set<std::string> excluded_operators;
+  /// The custom ones, as Model::load takes them.
+  Json operators;
 
   std::vector<ErrorLimit> error_limits;
   std::optional<double> budget_seconds;
@@ -34,10 +36,15 @@ struct Options {
   fs::path context_path;
   std::string context_prefix;
 
+  /// Whether it is built in, or one of `operators`.
+  bool has_operator(const std::string& name) const;
   bool tunes() const { return budget_seconds || trials || !error_limits.empty(); }
 };
 
 /// From a session's configuration. Throws InputError, also for an option of ours that is unknown.
 Options parse_options(const Entries& configuration, const std::string& device);
+
+/// Only Options::operators.
+Json operators_in(const Entries& configuration);
 
 }  // namespace dynotune::ort

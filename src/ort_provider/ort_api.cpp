@@ -12,6 +12,10 @@ bool connect(const OrtApiBase& base) {
   return functions != nullptr;
 }
 
+OrtStatus* refuse_old_runtime(const OrtApiBase& base) {
+  return base.GetApi(1)->CreateStatus(ORT_FAIL, "Dynotune needs ONNX Runtime 1.24 or later");
+}
+
 const OrtApi& api() { return *functions; }
 
 const OrtEpApi& ep_api() { return *functions->GetEpApi(); }

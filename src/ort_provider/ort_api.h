@@ -20,6 +20,7 @@ inline constexpr std::uint32_t kNvidiaVendorId = 0x10DE;
 
 /// False if that ONNX Runtime is too old.
 bool connect(const OrtApiBase& base);
+OrtStatus* refuse_old_runtime(const OrtApiBase& base);
 const OrtApi& api();
 const OrtEpApi& ep_api();
 

@@ -57,7 +57,7 @@ class ShapeFlow {
   std::set<std::string> data_shaped_;
 };
 
-Refusals plain_refusals(const OrtGraph* graph, const std::set<std::string>& excluded) {
+Refusals plain_refusals(const OrtGraph* graph, const Options& options) {
   const auto has_our_types = [](const Values& values) {
     return std::ranges::all_of(values, [](auto* each) { return !each || spec_of(each); });
   };
@@ -66,9 +66,9 @@ Refusals plain_refusals(const OrtGraph* graph, const std::set<std::string>& excl
   for (const OrtNode* node : nodes_of(graph)) {
     const std::string op = operator_of(node);
     const bool varies = flow.add(node);
-    if (onnx::find_operator(op) == nullptr || get(api().Node_GetNumSubgraphs, node) > 0) {
+    if (!options.has_operator(op) || get(api().Node_GetNumSubgraphs, node) > 0) {
       refusals[node] = op;
-    } else if (excluded.contains(op)) {
+    } else if (options.excluded_operators.contains(op)) {
       refusals[node] = op + ", by op_types_to_exclude";
     } else if (!has_our_types(inputs_of(node)) || !has_our_types(outputs_of(node))) {
       refusals[node] = op + ", for its types";
@@ -103,18 +103,20 @@ std::vector<Nodes> group_by_wave(const Nodes& nodes, const Refusals& refusals) {
 
 /// Lowers the part, if its shapes are known, and refuses the node at which that fails.
 bool refuses_one_of(const Nodes& part, const OrtGraph* graph, const KnownInputs& known,
-                    Refusals& refusals) {
+                    const Options& options, Refusals& refusals) {
   Values outputs;
   for (const OrtNode* node : part) std::ranges::copy(outputs_of(node), std::back_inserter(outputs));
   std::erase(outputs, nullptr);
   try {
-    const auto model = PartialModel(graph, part, outputs).borrowed();
+    const auto model = PartialModel(graph, part, outputs, options.operators).borrowed();
     const auto bindings = known.bindings_for(*model, KnownInputs::Guess::leading);
     if (!bindings.empty()) model->lower(bindings[0]);
   } catch (const InputError& error) {
     const std::string cause = error.what();
     for (const OrtNode* node : part) {
       if (cause.find(fmt::format("node '{}'", name_of(node))) == std::string::npos) continue;
+      // ONNX Runtime has no kernel for a custom operator, and would give no cause.
+      if (onnx::find_operator(operator_of(node)) == nullptr) throw;
       refusals[node] = cause;
       return true;
     }
@@ -144,7 +146,7 @@ bool runs_whole(const OrtGraph* graph, const KnownInputs& known, const Options& 
   std::set<std::string> operators;
   add_operators(graph, operators);
   const auto is_left = [&](const std::string& op) {
-    return onnx::find_operator(op) == nullptr || options.excluded_operators.contains(op);
+    return !options.has_operator(op) || options.excluded_operators.contains(op);
   };
   const Nodes nodes = nodes_of(graph);
   // ONNX Runtime's own NonMaxSuppression is the faster, but it cannot precompile a model in which
@@ -160,7 +162,7 @@ bool runs_whole(const OrtGraph* graph, const KnownInputs& known, const Options& 
       !std::ranges::all_of(outputs_of(graph), is_ours))
     return false;
   try {
-    const auto model = PartialModel(graph, nodes, outputs_of(graph)).borrowed();
+    const auto model = PartialModel(graph, nodes, outputs_of(graph), options.operators).borrowed();
     if (!are_all_passed(model->inputs(), nodes)) return false;
     const auto bindings = known.bindings_for(*model, KnownInputs::Guess::none);
     // Each value of an input that decides a shape would get a plan of its own.
@@ -177,14 +179,14 @@ bool runs_whole(const OrtGraph* graph, const KnownInputs& known, const Options& 
 
 Partitioning partition(const OrtGraph* graph, const KnownInputs& known, const Options& options) {
   const Nodes nodes = nodes_of(graph);
-  Refusals refusals = plain_refusals(graph, options.excluded_operators);
+  Refusals refusals = plain_refusals(graph, options);
   if (!refusals.empty() && runs_whole(graph, known, options)) return {{nodes}};
   Partitioning result;
   std::set<Nodes> sound;
   for (bool has_changed = true; has_changed;) {
     result.parts = group_by_wave(nodes, refusals);
     has_changed = std::ranges::any_of(result.parts, [&](const Nodes& part) {
-      return sound.insert(part).second && refuses_one_of(part, graph, known, refusals);
+      return sound.insert(part).second && refuses_one_of(part, graph, known, options, refusals);
     });
   }
   for (const auto& [node, cause] : refusals) ++result.left[cause];

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "passes/custom_kernels.h"
 #include "passes/stages.h"
 
 namespace dynotune {
@@ -12,6 +13,8 @@ struct Compilation {
   passes::SitePrecisions precisions{target, choices};
   /// Fusions that did not apply, and why.
   std::vector<std::string> remarks;
+  /// Those that the graph is cut open around.
+  passes::CustomCalls custom_calls;
 
   ir::Graph graph;
   std::optional<passes::Stages> stages;

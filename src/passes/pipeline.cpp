@@ -41,6 +41,9 @@ std::span<const Pass> standard_passes() {
   using C = Compilation;
   static const std::vector<Pass> kPasses{
       {"import", [](C&) {}},
+      // Before simplify, which would drop their marks.
+      {"cut_custom_calls",
+       [](C& c) { c.custom_calls = cut_custom_calls(c.graph, c.target, c.choices, c.remarks); }},
       {"simplify", [](C& c) { c.graph = simplify(c.graph); }},
       graph_pass("choose_code_types", [](C& c) { return choose_code_types(c.graph); }),
       graph_pass("multiply_integers", [](C& c) { return multiply_integers(c.graph); }),
@@ -92,6 +95,7 @@ std::span<const Pass> standard_passes() {
        }},
       {"pack_rows", [](C& c) { pack_rows(*c.program); }},
       {"bind_extents", [](C& c) { bind_extents(*c.program); }},
+      {"join_custom_calls", [](C& c) { join_custom_calls(*c.program, c.custom_calls, c.target); }},
   };
   return kPasses;
 }

@@ -58,6 +58,8 @@ std::vector<std::string> names_of_output_stages(const ir::Graph& graph) {
 
 std::vector<Pass> Probes::tested_passes() {
   std::vector<Pass> passes(standard_passes().begin(), standard_passes().end());
+  // Nothing inside a user's kernel can be probed, so its reference stands in.
+  passes.erase(pass_named(passes, "cut_custom_calls"));
   passes.insert(pass_named(passes, "quantize_products"),
                 {"mark_values", [this](Compilation& c) { mark_values(c.graph); }});
   passes.insert(pass_named(passes, "make_stages"),

@@ -106,7 +106,8 @@ class Backend {
   virtual std::string timing_environment() { return {}; }
 
   /// The candidates, the likeliest first: a plan made without timing takes that one. The last is
-  /// the plainest, and serves any region; the others' results are checked against it.
+  /// the plainest, and serves any region; the others' results are checked against it. For a custom
+  /// region they are only the user's kernel in its configurations.
   /// Both arguments outlive the tactics.
   virtual std::vector<Tactic> tactics(const Region& region, Choices& choices) = 0;
   /// Emits any loop nest with a sound default schedule.

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "plan/candidates.h"
+#include "plan/custom_checks.h"
 #include "plan/memory_plan.h"
 #include "region/encoding.h"
 
@@ -90,6 +91,7 @@ Plan make_plan(const Program& program, Backend& backend, Choices& choices, CodeC
             .requirements = program.requirements,
             .states = program.states};
   std::vector<RegionClass> classes = classify_regions(program, backend, choices);
+  check_custom_kernels(program, classes, {backend, choices, code, timings, timing}, plan.remarks);
   const bool has_choice =
       std::ranges::any_of(classes, [](const RegionClass& each) { return each.tactics.size() > 1; });
   const bool uses_timings = has_choice && build_effort(choices) > 0;

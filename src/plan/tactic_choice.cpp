@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/parallel.h"
+#include "plan/custom_reference.h"
 
 namespace dynotune {
 namespace {
@@ -112,6 +113,7 @@ std::vector<RegionClass> classify_regions(const Program& program, Backend& backe
     } else {
       classes[number].tactics = backend.tactics(region, choices);
     }
+    if (region.custom) classes[number].tactics.push_back(reference_tactic(region, backend));
     ensure(!classes[number].tactics.empty(), "a tactic for every region");
   });
   return classes;

@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 #include "base/hash.h"
-#include "region/program.h"
+#include "region/custom_region.h"
 
 namespace dynotune {
 namespace {
@@ -37,10 +37,12 @@ std::string print_kernel(const ir::Kernel& kernel, const ir::Speller& spell) {
 }
 
 std::string print_region(const Region& region, const ir::Speller& spell) {
-  const auto& [operation, operands, precision, kernel, buffers, preludes, is_in_step] = region;
+  const auto& [operation, operands, precision, kernel, buffers, preludes, is_in_step, custom] =
+      region;
   std::string text = is_in_step ? "  in a step\n" : "";
   for (int number = 0; number < std::ssize(buffers); ++number)
     text += fmt::format("  {}: {}\n", buffer_name(number), print_buffer(buffers[number]));
+  if (custom) return text + fmt::format("  {}, as {}\n", region.summary(), custom->identity());
   for (const ir::Kernel& prelude : preludes) text += print_kernel(prelude, spell);
   if (operation) {
     const std::string fields = operation->fields(spell);

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "ir/transform.h"
+#include "region/custom_region.h"
 
 namespace dynotune {
 
@@ -49,6 +50,8 @@ ir::Kernel Region::epilogue_of(const ir::Expr& result) const {
 double Region::flops() const { return operation ? operation->flops(shapes_of(operands)) : 0; }
 
 std::string Region::summary() const {
+  if (custom)
+    return fmt::format("{} {}", custom->call->op, to_string(custom->call->inputs[0].shape));
   if (operation) {
     return fmt::format("{} {} by {}", operation->name(), to_string(operands[0].shape),
                        to_string(operands[1].shape));

@@ -11,6 +11,8 @@
 
 namespace dynotune {
 
+struct CustomRegion;
+
 /// An operand of a heavy operation.
 struct Operand {
   Shape shape;
@@ -42,6 +44,8 @@ struct Region {
   std::vector<ir::Kernel> preludes;
   /// It belongs to a graph with state: a chain of short kernels that runs once for every token.
   bool is_in_step = false;
+  /// A user's kernel does all its work. `kernel` is then an empty loop over its first output.
+  std::shared_ptr<const CustomRegion> custom;
 
   bool is_loop() const { return !operation; }
   template <ir::HeavyKind Kind>

@@ -10,6 +10,13 @@ namespace dynotune {
 /// Up to so many rows or queries, a kernel's time goes to latency and to reading weights or keys.
 inline constexpr std::int64_t kFewRows = 8;
 
+/// What a back end does with the kernels of custom operators.
+enum class CustomKernels : std::uint8_t {
+  none,
+  unchecked,  ///< it compiles them, but has no device to try them on
+  checked,
+};
+
 /// What the passes need to know about a back end.
 struct Target {
   /// Always with fp32. A model's own narrow type falls back to fp32 where it is missing.
@@ -25,6 +32,7 @@ struct Target {
   bool fuses_cached_attention = false;
   /// Whether it has kernels for kFewRows rows that compute their own inputs, and run preludes.
   bool has_few_row_kernels = false;
+  CustomKernels custom_kernels = CustomKernels::none;
 };
 
 }  // namespace dynotune

@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 #include "ir/transform.h"
-#include "region/program.h"
+#include "region/custom_region.h"
 
 namespace dynotune {
 namespace {
@@ -19,6 +19,13 @@ void verify_region(const PlacedRegion& placed, const Program& program,
     ensure(buffer.role == region.buffers[own].role && buffer.type == region.buffers[own].type &&
                buffer.count == region.buffers[own].count,
            "each buffer to be as the program has it");
+  }
+  if (region.custom) {
+    for (size_t own = 0; own < region.buffers.size(); ++own) {
+      if (region.custom->writes(own)) holds_data[placed.buffers[own]] = true;
+      ensure(holds_data[placed.buffers[own]], "a kernel's inputs to be made earlier");
+    }
+    return verify(region.custom->reference);
   }
   const auto is_buffer = [&](int own) { return own >= 0 && own < std::ssize(region.buffers); };
   ir::ExprScope scope{.source = [&](int own) -> std::optional<ir::LoadSource> {

@@ -1,7 +1,7 @@
-#include "kernel_tuning/expression/expression.h"
+#include "expression/expression.h"
 
-#include "kernel_tuning/expression/operators.h"
-#include "kernel_tuning/expression/tape.h"
+#include "expression/operators.h"
+#include "kernel_tuning/space/tape.h"
 #include "kernel_tuning/support.h"
 
 namespace dynotune::kernel_tuning {

@@ -1,5 +1,5 @@
+#include "base/text.h"
 #include "kernel_tuning/formats/header.h"
-#include "kernel_tuning/formats/text.h"
 #include "kernel_tuning/problem/kernel_source.h"
 #include "kernel_tuning/problem/metrics.h"
 #include "kernel_tuning/problem/search_plan.h"

@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <sstream>
 
+#include "base/text.h"
+#include "device/cuda_headers.h"
 #include "device/nvrtc.h"
-#include "kernel_tuning/devices/cuda_headers.h"
-#include "kernel_tuning/formats/text.h"
 
 namespace dynotune::kernel_tuning {
 namespace {
@@ -65,7 +65,7 @@ Binary compile_for_cuda(const KernelSource& source, const std::string& architect
   options.insert(options.end(), {"--gpu-architecture=" + architecture, "--no-cache",
                                  "--ptxas-options=-v", "--device-as-default-execution-space"});
   for (const std::string& folder : source.include_folders) options.push_back("-I" + folder);
-  std::ranges::copy(cuda_header_options(), std::back_inserter(options));
+  std::ranges::copy(cuda::cuda_header_options(), std::back_inserter(options));
   try {
     cuda::Compilation compiled =
         cuda::compile_cuda(source.text, options, {source.kernel_name}, source.file_name);

@@ -1,7 +1,7 @@
+#include "base/text.h"
 #include "device/nvrtc.h"
 #include "kernel_tuning/devices/cuda_compiler.h"
 #include "kernel_tuning/devices/cuda_kernel.h"
-#include "kernel_tuning/formats/text.h"
 
 namespace dynotune::kernel_tuning {
 namespace {

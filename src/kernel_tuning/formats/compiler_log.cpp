@@ -3,7 +3,7 @@
 #include <sstream>
 
 #include "base/error.h"
-#include "kernel_tuning/formats/text.h"
+#include "base/text.h"
 
 namespace dynotune::kernel_tuning {
 

@@ -4,9 +4,9 @@
 #include <cmath>
 
 #include "base/error.h"
-#include "kernel_tuning/expression/operators.h"
-#include "kernel_tuning/expression/tokens.h"
-#include "kernel_tuning/formats/text.h"
+#include "base/text.h"
+#include "expression/operators.h"
+#include "expression/tokens.h"
 
 namespace dynotune::kernel_tuning {
 namespace {

@@ -3,7 +3,7 @@
 #include <charconv>
 #include <cmath>
 
-#include "kernel_tuning/formats/text.h"
+#include "base/text.h"
 
 namespace dynotune::kernel_tuning {
 namespace {

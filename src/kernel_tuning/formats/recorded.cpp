@@ -5,9 +5,9 @@
 
 #include "base/error.h"
 #include "base/hash.h"
+#include "base/text.h"
 #include "kernel_tuning/formats/compressed.h"
 #include "kernel_tuning/formats/recorded_entries.h"
-#include "kernel_tuning/formats/text.h"
 
 namespace dynotune::kernel_tuning {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "kernel_tuning/formats/text.h"
+#include "base/text.h"
 
 namespace dynotune::kernel_tuning {
 

@@ -6,9 +6,9 @@
 #include "base/error.h"
 #include "base/npy.h"
 #include "base/parallel.h"
-#include "kernel_tuning/expression/operators.h"
-#include "kernel_tuning/expression/tape.h"
-#include "kernel_tuning/formats/text.h"
+#include "base/text.h"
+#include "expression/operators.h"
+#include "kernel_tuning/space/tape.h"
 
 namespace dynotune::kernel_tuning {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 #include "base/shape.h"
-#include "kernel_tuning/expression/operators.h"
+#include "expression/operators.h"
 
 namespace dynotune::kernel_tuning {
 namespace {

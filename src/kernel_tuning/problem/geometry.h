@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "kernel_tuning/formats/field.h"
+#include "expression/field.h"
 
 namespace dynotune::kernel_tuning {
 

@@ -4,7 +4,7 @@
 #include <sstream>
 
 #include "base/hash.h"
-#include "kernel_tuning/formats/text.h"
+#include "base/text.h"
 
 namespace dynotune::kernel_tuning {
 namespace {

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "kernel_tuning/expression/operators.h"
-#include "kernel_tuning/formats/text.h"
+#include "base/text.h"
+#include "expression/operators.h"
 #include "kernel_tuning/problem/includes.h"
 #include "kernel_tuning/problem/reference_kernel.h"
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <sstream>
 
-#include "kernel_tuning/expression/operators.h"
-#include "kernel_tuning/expression/tokens.h"
+#include "expression/operators.h"
+#include "expression/tokens.h"
 #include "kernel_tuning/formats/header.h"
 
 namespace dynotune::kernel_tuning {

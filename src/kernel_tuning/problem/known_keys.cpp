@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 #include "base/nearest_name.h"
-#include "kernel_tuning/formats/text.h"
+#include "base/text.h"
 
 namespace dynotune::kernel_tuning {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernel_tuning/formats/field.h"
+#include "expression/field.h"
 #include "search/goal.h"
 
 namespace dynotune::kernel_tuning {

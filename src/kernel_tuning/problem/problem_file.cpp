@@ -4,8 +4,8 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "base/text.h"
 #include "kernel_tuning/formats/compressed.h"
-#include "kernel_tuning/formats/text.h"
 #include "kernel_tuning/problem/known_keys.h"
 
 namespace dynotune::kernel_tuning {

@@ -1,6 +1,6 @@
 #include "kernel_tuning/problem/reference_kernel.h"
 
-#include "kernel_tuning/expression/tokens.h"
+#include "expression/tokens.h"
 #include "kernel_tuning/problem/baseline.h"
 
 namespace dynotune::kernel_tuning {

@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
-#include "kernel_tuning/formats/text.h"
+#include "base/text.h"
 #include "measure/accuracy.h"
 
 namespace dynotune::kernel_tuning {

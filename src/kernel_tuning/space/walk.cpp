@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "kernel_tuning/expression/operators.h"
+#include "expression/operators.h"
 
 namespace dynotune::kernel_tuning {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <unordered_map>
 
-#include "kernel_tuning/expression/expression.h"
-#include "kernel_tuning/expression/tape.h"
+#include "expression/expression.h"
+#include "kernel_tuning/space/tape.h"
 #include "search/space.h"
 
 namespace dynotune::kernel_tuning {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <sstream>
 
-#include "kernel_tuning/formats/text.h"
+#include "base/text.h"
 #include "kernel_tuning/problem/includes.h"
 
 namespace dynotune::kernel_tuning {

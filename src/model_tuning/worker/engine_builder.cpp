@@ -162,7 +162,7 @@ class EngineBuilder : public Builder {
     const CompilerOptions options{.timing_cache = brief.timing_cache,
                                   .spare_constant_bytes = size_t{4} << 30};
     const auto model = onnx::with_defaults_given(
-        onnx::Model::load(setup.files.at(brief.model_file), brief.output_tensors),
+        onnx::Model::load(setup.files.at(brief.model_file), brief.output_tensors, brief.operators),
         brief.given_defaults);
     compiler_ = std::make_shared<Compiler>(onnx::with_stored_state(model, brief.state),
                                            std::move(backend), options);

@@ -4,6 +4,7 @@ from typing import Any
 from . import _native
 from ._engine import Engine, build, load
 from ._errors import InputError
+from ._operators import Operators
 from ._search import MaxError
 from ._sources import Model, Samples, samples_of, unpack_sample
 
@@ -16,6 +17,7 @@ def compare(
     route: str | None = None,
     max_error: MaxError | None = None,
     device: str | None = None,
+    operators: Operators | None = None,
 ) -> dict[str, Any]:
     """Where a narrow precision loses accuracy, as `dynotune compare --json`.
 
@@ -29,6 +31,7 @@ def compare(
         route: As for `build`.
         max_error: As for `tune`. By default a bound on rel_l2 that suits the precision.
         device: As for `build`.
+        operators: As for `build`.
     """
     # An iterator can be read only once, and a build reads the samples too.
     samples = [
@@ -38,7 +41,13 @@ def compare(
         model = load(model, device=device)
     if not isinstance(model, Engine):
         model = build(
-            model, precision=precision, route=route, inputs=samples, device=device, check=False
+            model,
+            precision=precision,
+            route=route,
+            inputs=samples,
+            device=device,
+            operators=operators,
+            check=False,
         )
     elif precision or route:
         raise InputError("the engine is already built; precision and route need the ONNX model")

@@ -9,6 +9,7 @@ from ._arrays import Shape, TensorInfo
 from ._calls import Call
 from ._context import Context, described
 from ._errors import InputError
+from ._operators import Operators, operators_of
 from ._search import MaxError, error_limits_of
 from ._sources import (
     Dims,
@@ -165,7 +166,9 @@ class Engine:
             Call().run(lambda: self._native.refit(packed, samples))
         else:
             model, given = as_onnx(weights, inputs)
-            Call().run(lambda: self._native.refit(check_model(model), samples_of(given)))
+            Call().run(
+                lambda: self._native.refit(check_model(model, (), self._native), samples_of(given))
+            )
         self._looks_for_overflow = "-precision" in self.route
 
     def inspect(self) -> dict[str, Any]:
@@ -189,6 +192,7 @@ def build(
     dims: Dims | None = None,
     state: Mapping[str, str] | None = None,
     dynamic_axes: DynamicAxes | None = None,
+    operators: Operators | None = None,
     strict_shapes: bool = False,
     device: str | None = None,
     targets: str | Sequence[str] = (),
@@ -213,6 +217,7 @@ def build(
         state: For each input, the output that is its next value, such as {"past_*": "present_*"}.
             Each context keeps those, and `dims` gives their capacity.
         dynamic_axes: Of a PyTorch model, names for `dims`, such as {"x": {0: "batch"}}.
+        operators: Custom operators that the model uses, each described by a dict or a JSON file.
         strict_shapes: Fail if a dimension cannot take its range, and refuse other shapes.
         device: "cpu", "cuda" or "cuda:N". By default the GPU if there is one.
         targets: More devices that its file has plans for, such as "sm_86". None need be present.
@@ -240,8 +245,10 @@ def build(
     if output is not None:
         require_distinct(output, [model, *samples])
         _native.require_writable(output)
-    cut = texts_of(output_tensors)
-    engine = Engine(Call(progress).run(lambda: _native.build(check_model(model, cut), options)))
+    cut, custom = texts_of(output_tensors), operators_of(operators)
+    engine = Engine(
+        Call(progress).run(lambda: _native.build(check_model(model, cut, custom), options))
+    )
     if output is not None:
         engine.save(output)
     return engine

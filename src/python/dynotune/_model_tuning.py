@@ -14,6 +14,7 @@ import numpy as np
 from . import _native
 from ._engine import Engine, load
 from ._errors import InputError
+from ._operators import Operators, operators_of
 from ._search import Duration, Files, MaxError, Names, Search, Trial
 from ._sources import (
     Dims,
@@ -152,6 +153,7 @@ def tune(
     dims: Dims | None = None,
     state: Mapping[str, str] | None = None,
     dynamic_axes: DynamicAxes | None = None,
+    operators: Operators | None = None,
     search_samples: int | None = None,
     route: str | None = None,
     space: str | None = None,
@@ -190,6 +192,7 @@ def tune(
         reference: The right outputs for each of `inputs`; else those of the model in its own types.
         shapes, dims, dynamic_axes: More shapes to tune for, as in `build`.
         state: As in `build`. The dicts in `inputs` are then one sequence, and so is each folder.
+        operators: As in `build`. The parameters of their kernels are tuned with the model.
         search_samples: How many samples of each shape the search sees; finalists see all.
         route: Knobs to pin, such as "-precision=fp16".
         space: Routes to search, such as "-precision=[fp16|bf16]"; else every knob that applies.
@@ -223,6 +226,7 @@ def tune(
         "shapes": _shape_flags(shapes),
         "dims": dims_of(dims),
         "state": pairs_of(state),
+        "operators": operators_of(operators),
         "search_samples": search_samples,
         "route": route,
         "space": space,

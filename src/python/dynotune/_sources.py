@@ -14,6 +14,7 @@ import numpy as np
 from . import _native
 from ._arrays import Shape, library_of, numpy_type
 from ._errors import InputError
+from ._operators import PackedOperator
 
 
 class ModelProto(Protocol):
@@ -74,11 +75,16 @@ def model_file(model: Model) -> Iterator[FilePath]:
         yield path
 
 
-def check_model(model: Model, output_tensors: Sequence[str] = ()) -> _native.Model:
+def check_model(
+    model: Model,
+    output_tensors: Sequence[str] = (),
+    operators: Sequence[PackedOperator] | _native.Engine = (),
+) -> _native.Model:
+    """An engine as `operators` stands for those that it holds."""
     if not isinstance(model, str | os.PathLike) and not output_tensors:
-        return _native.parse_model(_serialized(model))
+        return _native.parse_model(_serialized(model), operators)
     with model_file(model) as path:
-        return _native.load_model(path, output_tensors)
+        return _native.load_model(path, output_tensors, operators)
 
 
 def pack_sample(sample: Mapping[str, Any]) -> PackedSample:

@@ -1,5 +1,6 @@
 #include "python/native/conversions.h"
 
+#include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
@@ -44,6 +45,18 @@ nb::dict pack_sample(const SampleTensors& tensors) {
                                            nb::bytearray(tensor.data, byte_count(tensor)));
   }
   return packed;
+}
+
+std::vector<CustomOperator> unpack_operators(nb::handle packed) {
+  std::vector<CustomOperator> operators;
+  for (const nb::handle each : packed) {
+    const auto reference = nb::cast<nb::bytes>(each[2]);
+    CustomOperator& unpacked = operators.emplace_back();
+    unpacked.file = nb::cast<std::filesystem::path>(each[0]);
+    unpacked.description = nb::cast<std::string>(each[1]);
+    unpacked.reference.assign(reference.c_str(), reference.size());
+  }
+  return operators;
 }
 
 void Options::reject(const char* name, nb::handle given) {

@@ -22,6 +22,9 @@ SampleTensors unpack_sample(nb::handle packed);
 /// Copies.
 nb::dict pack_sample(const SampleTensors& tensors);
 
+/// From tuples of their three fields.
+std::vector<CustomOperator> unpack_operators(nb::handle packed);
+
 /// Reads the entries of a dict, and names the one whose type is wrong.
 class Options {
  public:

@@ -15,6 +15,7 @@
 #include "engine/sampled_model.h"
 #include "engine/sequences.h"
 #include "engine/targets.h"
+#include "onnx/custom/descriptions.h"
 #include "onnx/new_weights.h"
 #include "onnx/samples.h"
 #include "python/native/bindings.h"
@@ -139,21 +140,29 @@ nb::list described(const std::vector<TensorInfo>& tensors) {
   return list;
 }
 
+/// `given` is packed operators, or an engine that holds some.
+Json operators_from(nb::handle given) {
+  if (!nb::isinstance<Engine>(given)) return read_operators(unpack_operators(given));
+  return onnx::operators_of(nb::cast<const Engine&>(given).runtime()->model());
+}
+
 void bind_model(nb::module_& module) {
   nb::class_<CheckedModel>(module, "Model").def("input_names", [](const CheckedModel& checked) {
     nb::list names;
     for (const onnx::TensorSpec& input : checked.model->inputs()) names.append(text_of(input.name));
     return names;
   });
-  module.def(
-      "load_model",
-      [](const fs::path& path, const std::vector<std::string>& output_tensors) {
-        return CheckedModel{onnx::Model::load(path, output_tensors)};
-      },
-      WithoutGil());
-  module.def("parse_model", [](const nb::bytes& bytes) {
+  module.def("load_model", [](const fs::path& path, const std::vector<std::string>& output_tensors,
+                              nb::handle custom) {
+    const Json operators = operators_from(custom);
     const nb::gil_scoped_release released;
-    return CheckedModel{onnx::Model::parse(SharedBytes::from({bytes.c_str(), bytes.size()}))};
+    return CheckedModel{onnx::Model::load(path, output_tensors, operators)};
+  });
+  module.def("parse_model", [](const nb::bytes& bytes, nb::handle custom) {
+    const Json operators = operators_from(custom);
+    const nb::gil_scoped_release released;
+    return CheckedModel{
+        onnx::Model::parse(SharedBytes::from({bytes.c_str(), bytes.size()}), {}, operators)};
   });
 }
 

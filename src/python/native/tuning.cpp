@@ -124,6 +124,7 @@ nb::dict run_model_search(const nb::dict& values, const StopRequest& stop) {
   given.read("shapes", search.shapes);
   given.read("dims", search.dimensions);
   given.read("state", search.states);
+  search.operators = unpack_operators(given["operators"]);
   given.read("search_samples", search.search_samples);
   given.read("route", search.route);
   given.read("space", search.space);

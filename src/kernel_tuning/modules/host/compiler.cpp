@@ -3,7 +3,7 @@
 #include <sstream>
 
 #include "base/process.h"
-#include "kernel_tuning/formats/text.h"
+#include "base/text.h"
 #include "kernel_tuning/modules/host/host.h"
 
 namespace dynotune::kernel_tuning::host {

@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <sstream>
 
-#include "kernel_tuning/expression/tokens.h"
-#include "kernel_tuning/formats/text.h"
+#include "base/text.h"
+#include "expression/tokens.h"
 #include "kernel_tuning/modules/host/host.h"
 
 namespace dynotune::kernel_tuning::host {

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "kernel_tuning/formats/text.h"
+#include "base/text.h"
 #include "kernel_tuning/modules/opencl/api.h"
 
 namespace dynotune::kernel_tuning::opencl {

@@ -1,0 +1,1 @@
+dynotune_layer(custom)
