@@ -86,18 +86,15 @@ std::string custom_source(const CustomCall& call, const KernelInstance& instance
                         : std::ranges::count(slots, slot) > 0 ? fmt::format("dynotune_{}", slot)
                                                               : "nullptr");
   }
+  // NVRTC does not restore a macro by pop_macro, so the entry point spells its attributes out.
   return fmt::format(
-      R"({}{}#pragma push_macro("__global__")
-#pragma push_macro("__launch_bounds__")
-#undef __global__
+      R"({}{}#undef __global__
 #undef __launch_bounds__
 #define __global__ __device__ __attribute__((always_inline)) __inline__
 #define __launch_bounds__(...)
 {}
-#pragma pop_macro("__global__")
-#pragma pop_macro("__launch_bounds__")
 #line 1 "launch"
-extern "C" __global__ void __launch_bounds__({}) {}({}) {{
+extern "C" __attribute__((global, launch_bounds({}))) void {}({}) {{
   {}({});
 }}
 )",
@@ -112,7 +109,10 @@ SharedBytes compile_custom_source(const std::string& source, const GpuInfo& gpu)
   std::vector<std::string> options = cuda_header_options();
   options.insert(options.end(), {"--gpu-architecture=" + gpu.architecture(), "--std=c++20",
                                  "--device-as-default-execution-space"});
-  return SharedBytes::from(compile_cuda(source, options).cubin);
+  std::string cubin = compile_cuda(source, options).cubin;
+  ensure(cubin.find(fmt::format(".nv.constant0.{}", codegen::kCudaEntry)) != std::string::npos,
+         "the entry point to be a kernel");
+  return SharedBytes::from(std::move(cubin));
 }
 
 }  // namespace dynotune::cuda

@@ -141,7 +141,7 @@ def provider():
     library = BUILD / "lib/libdynotune_ort.so"
     if not library.exists():
         pytest.skip("the provider is not built")
-    ort.register_execution_provider_library("dynotune", str(library))
+    ort.register_execution_provider_library("with custom operators", str(library))
     return str(library)
 
 

@@ -15,13 +15,14 @@ Layers sums_and_broadcasts() {
 }
 
 /// The back ends' and libraries' own knobs are tested beside them, the tactic knobs and the effort
-/// in planner_test.cpp and offer_test.cpp, a decoder's in test_state.py, and those for rounding in
-/// test_quantiz*.py. Any other knob must have its effect here.
+/// in planner_test.cpp and offer_test.cpp, a decoder's in test_state.py, those for rounding in
+/// test_quantiz*.py, and custom operators' in tests/custom. Any other knob must have its effect
+/// here.
 bool is_tested_here(const std::string& name) {
-  return std::ranges::none_of(
-      std::array{"cpu:", "gpu:", "gemm:", "attention:start_next", "library:", "tactic",
-                 "build:effort", "few_rows:shared_kb", "fuse:appends", "weights:encoded", "quant:"},
-      [&](const char* start) { return name.starts_with(start); });
+  return std::ranges::none_of(std::array{"cpu:", "gpu:", "gemm:", "attention:start_next",
+                                         "library:", "tactic", "build:effort", "few_rows:shared_kb",
+                                         "fuse:appends", "weights:encoded", "quant:", "custom:"},
+                              [&](const char* start) { return name.starts_with(start); });
 }
 
 TEST(Knobs, EachChangesSomePlan) {
