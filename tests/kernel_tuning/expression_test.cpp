@@ -1,5 +1,7 @@
 #include "expression/expression.h"
 
+#include <random>
+
 #include "expression/operators.h"
 #include "kernel_tuning/space/tape.h"
 #include "kernel_tuning/support.h"
