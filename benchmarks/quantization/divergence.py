@@ -57,7 +57,7 @@ def main() -> None:
     for name, folder, route in [
         ("the builder's int4", args.int4, ""),
         ("int4", args.floats, "-precision=int4"),
-        ("int4, full range", args.floats, "-precision=int4 -quant:weight_range=full"),
+        ("int4, nearest", args.floats, "-precision=int4 -quant:weight_rounding=nearest"),
         ("int8_weights", args.floats, "-precision=int8_weights"),
     ]:
         own = log_probabilities(build(folder, route), held_out)

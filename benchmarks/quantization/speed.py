@@ -1,10 +1,11 @@
 """Times the zoo's models in fewer bits beside fp16, on this machine's GPU.
 
-usage: python speed.py WORK MODEL:BATCH... [--kinds fp16 file int8 fp8 tuned] [--prepare]
+usage: python speed.py WORK MODEL:BATCH... [--kinds KIND...] [--budget 120s] [--prepare]
 
 `file` is the model as ONNX Runtime's tools quantise it: a convolutional one by quantize_static in
 the Q/DQ format with scales per channel, and a transformer by quantize_dynamic. `tuned` searches
-within rel_l2 0.04. Errors are against fp32, on a sample that no calibration or search has seen.
+within rel_l2 0.04, and `tuned_fp16` does so with every layer in fp16. Errors are against fp32, on a
+sample that no calibration or search has seen.
 """
 
 import argparse
@@ -21,7 +22,7 @@ import onnx
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "zoo"))
 from cases import Case, Record, dynotune, export_missing  # type: ignore[import-not-found]
 
-KINDS = ("fp16", "file", "int8", "fp8", "tuned")
+KINDS = ("fp16", "file", "int8", "fp8", "tuned_fp16", "tuned")
 SAMPLES = 4
 Sample = dict[str, np.ndarray]
 
@@ -74,7 +75,8 @@ def measure(case: Case, kind: str, budget: str) -> Record:
     is_calibrated = kind not in ("fp16", "file")
     flags = ["-o", engine, "--inputs", samples_folder(case) if is_calibrated else case.samples[1]]
     start = time.perf_counter()
-    if kind == "tuned":
+    if kind.startswith("tuned"):
+        flags += ["--precision=fp16"] * (kind == "tuned_fp16")
         Path(f"{engine}.study.jsonl").unlink(missing_ok=True)
         dynotune("tune", model, *flags, "--max-error=rel_l2=0.04", "--budget", budget)
     else:

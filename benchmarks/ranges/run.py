@@ -121,8 +121,8 @@ def main() -> None:
             "case": folder.name,
             "file_ratio": engine.stat().st_size / largest.stat().st_size,
             "memory_ratio": working_bytes(engine) / working_bytes(largest),
-            "over_untimed": against_exact(engine, untimed),
-            "over_timed": against_exact(engine, timed),
+            "over_untimed": untimed and against_exact(engine, untimed),
+            "over_timed": timed and against_exact(engine, timed),
             "rel_l2": worst_error(folder, engine, requests[:3]),
         }
         print(json.dumps(result | mix), flush=True)

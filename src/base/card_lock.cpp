@@ -76,4 +76,11 @@ void unlock_card(int ticket) {
   close(ticket);
 }
 
+ThreadsTurn::ThreadsTurn(std::string_view card) {
+  static std::mutex one_at_a_time;
+  if (card.empty()) return;
+  among_threads_ = std::unique_lock(one_at_a_time);
+  among_processes_.emplace(card);
+}
+
 }  // namespace dynotune

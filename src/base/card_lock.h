@@ -1,6 +1,8 @@
 #pragma once
 
 #include <functional>
+#include <mutex>
+#include <optional>
 #include <string_view>
 
 // One measurement at a time uses a card, whichever of this user's processes makes it.
@@ -20,6 +22,17 @@ class CardLock {
 
  private:
   int ticket_;
+};
+
+/// As CardLock, which a process's threads share: this makes them take turns too. A device with no
+/// name has no lock.
+class ThreadsTurn {
+ public:
+  explicit ThreadsTurn(std::string_view card);
+
+ private:
+  std::unique_lock<std::mutex> among_threads_;
+  std::optional<CardLock> among_processes_;
 };
 
 }  // namespace dynotune

@@ -12,6 +12,7 @@
 #include "cpu/host/instruction_set.h"
 #include "cpu/loops/loops.h"
 #include "cpu/onednn/library.h"
+#include "cpu/steps/compiled.h"
 #include "cpu/tactics.h"
 
 namespace dynotune::cpu {
@@ -71,6 +72,8 @@ class CpuBackend final : public Backend {
             .fuses_cached_attention = has_host_compiler()};
   }
   std::string library_version(const std::string& step_kind) override {
+    if (step_kind == kVnniStep && !host_instruction_set().has_vnni)
+      fail("this processor has no AVX-512 VNNI");
     return step_kind == kOneDnnStep ? onednn().version() : "";
   }
 

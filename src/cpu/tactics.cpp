@@ -83,7 +83,7 @@ std::vector<Tactic> offer_tactics(const Region& region, Choices& choices) {
   if (!is_product || region.flops() < kFewestFlopsForChoice) {
     return {plain_loops(region, false)};
   }
-  const ProductSize size = product_size(region);
+  const ProductSize size = product_size(region, choices);
   std::vector<Tactic> tactics;
   if (has_host_compiler()) add_generated(region, size, choices, tactics);
   const bool must_decode = region.operands[1].stays_encoded && has_host_compiler();

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <numeric>
 #include <ranges>
 
 #include "base/error.h"
@@ -67,7 +68,39 @@ SiteStatistics ActivationRecord::statistics() const {
       shortened(with_common_reach(channels_.at(Observed::highs), rows_, std::greater()));
   statistics.means = shortened(channels_.at(Observed::sums), rows_);
   statistics.mean_squares = shortened(channels_.at(Observed::squares), rows_);
+  if (channels_.contains(Observed::products)) statistics.factors = factors();
   return statistics;
+}
+
+/// Nystrom's approximation: each mixture, less what the earlier ones explain, is one direction.
+std::vector<std::int8_t> ActivationRecord::factors() const {
+  const std::vector<double>& squares = channels_.at(Observed::squares);
+  const std::vector<double>& given = channels_.at(Observed::products);
+  const size_t channels = squares.size();
+  if (given.size() != (channels + kFactors) * kFactors) return {};
+  // What a direction of pure noise would seem to explain, in channels. It is taken off.
+  const double by_chance = 1 + static_cast<double>(channels) / rows_;
+  std::vector<double> left = given;
+  std::vector<std::int8_t> result(channels * kFactors);
+  for (size_t c = 0; c < kFactors; ++c) {
+    const double* own = &left[(channels + c) * kFactors];
+    const std::vector<double> pivots(own, own + kFactors);
+    if (pivots[c] <= 1e-5 * given[(channels + c) * kFactors + c]) continue;
+    std::vector<double> shares(channels);
+    for (size_t k = 0; k < channels + kFactors; ++k) {
+      double* row = &left[k * kFactors];
+      if (k < channels && squares[k] > 0) shares[k] = row[c] / std::sqrt(pivots[c] * squares[k]);
+      for (size_t later = c + 1; later < kFactors; ++later)
+        row[later] -= row[c] * pivots[later] / pivots[c];
+    }
+    const double explained = std::inner_product(shares.begin(), shares.end(), shares.begin(), 0.0);
+    const double kept = std::sqrt(1 - by_chance / std::max(explained, by_chance));
+    for (size_t k = 0; k < channels; ++k) {
+      result[k * kFactors + c] = static_cast<std::int8_t>(
+          std::lround(std::clamp(shares[k] * kept, -1.0, 1.0) * kWholeFactor));
+    }
+  }
+  return result;
 }
 
 ActivationRecord::Range ActivationRecord::by_percentile(const Range& whole) const {

@@ -15,6 +15,7 @@ class ActivationRecord {
  private:
   using Range = std::array<double, 2>;
 
+  std::vector<std::int8_t> factors() const;
   Range by_percentile(const Range& whole) const;
   Range of_least_error(const Range& whole) const;
   double squared_error(const Range& range) const;

@@ -17,20 +17,20 @@ namespace {
 
 class ProbedModel : public onnx::Model {
  public:
-  ProbedModel(std::shared_ptr<const onnx::Model> model, bool details)
-      : model_(std::move(model)), details_(details) {}
+  ProbedModel(std::shared_ptr<const onnx::Model> model, Detail detail)
+      : model_(std::move(model)), detail_(detail) {}
 
   const std::vector<onnx::TensorSpec>& inputs() const override { return model_->inputs(); }
   const std::vector<onnx::TensorSpec>& outputs() const override { return model_->outputs(); }
   std::string structure() const override { return model_->structure(); }
   const std::vector<Tensor>& weights() const override { return model_->weights(); }
   ir::Graph lower(const onnx::Binding& binding) const override {
-    return with_calibration_outputs(model_->lower(binding), details_);
+    return with_calibration_outputs(model_->lower(binding), detail_);
   }
 
  private:
   std::shared_ptr<const onnx::Model> model_;
-  bool details_;
+  Detail detail_;
 };
 
 /// Nothing if a range is not finite.
@@ -59,7 +59,7 @@ bool looks_invented(const Calibration& calibration) {
 
 }  // namespace
 
-Calibration calibrate(const Compiler& compiler, const std::vector<Sample>& samples, bool details) {
+Calibration calibrate(const Compiler& compiler, const std::vector<Sample>& samples, Detail detail) {
   if (const onnx::StateLayout* state = compiler.model()->state()) {
     // Each sequence's first and last steps: every other would need a plan for its own length.
     std::vector<Sample> plain;
@@ -67,11 +67,11 @@ Calibration calibrate(const Compiler& compiler, const std::vector<Sample>& sampl
       if (!is_inner_step(samples, k))
         plain.push_back({with_explicit_state(compiler, samples[k].inputs)});
     }
-    return calibrate(Compiler(state->stateless, compiler.shared_backend()), plain, details);
+    return calibrate(Compiler(state->stateless, compiler.shared_backend()), plain, detail);
   }
   const bool can_run = compiler.backend().device().can_run;
   const auto probe =
-      std::make_shared<Compiler>(std::make_shared<ProbedModel>(compiler.model(), details),
+      std::make_shared<Compiler>(std::make_shared<ProbedModel>(compiler.model(), detail),
                                  can_run ? compiler.shared_backend() : open_device("cpu"));
   // fp16 first: its kernels are the ones that a quantised engine's other sites need anyway.
   const bool is_gpu = probe->backend().device().kind != "cpu";
@@ -96,8 +96,11 @@ bool needs_calibration(const Route& route) {
   return needs_real_samples(route) || passes::asks_for(route, Precision::fp8);
 }
 
-bool is_detailed(const Calibration& calibration) {
-  return !calibration.empty() && calibration.begin()->second.is_detailed();
+Detail detail_of(const Calibration& calibration) {
+  const auto has_factors = [](const auto& site) { return !site.second.factors.empty(); };
+  if (std::ranges::any_of(calibration, has_factors)) return Detail::factors;
+  return !calibration.empty() && calibration.begin()->second.is_detailed() ? Detail::channels
+                                                                           : Detail::ranges;
 }
 
 void calibrate_for(const Route& route, Compiler& compiler, const std::vector<Sample>& samples) {
@@ -105,8 +108,10 @@ void calibrate_for(const Route& route, Compiler& compiler, const std::vector<Sam
   std::erase_if(real, [](const Sample& sample) { return sample.is_generated; });
   if (needs_real_samples(route)) {
     // With none, the first layer that needs scales says so. A quantised model has no such layer.
-    if (!real.empty() && !is_detailed(compiler.calibration()))
-      compiler.set_calibration(calibrate(compiler, real, true));
+    const Detail detail =
+        passes::asks_for(route, Precision::int4) ? Detail::factors : Detail::channels;
+    if (!real.empty() && detail_of(compiler.calibration()) < detail)
+      compiler.set_calibration(calibrate(compiler, real, detail));
     return;
   }
   const std::vector<Precision> precisions = compiler.backend().target(route).precisions;
@@ -116,7 +121,7 @@ void calibrate_for(const Route& route, Compiler& compiler, const std::vector<Sam
   if (real.empty())
     log_warning(
         "fp8 is calibrated on random inputs; give real ones for scales that suit your data.");
-  compiler.set_calibration(calibrate(compiler, real.empty() ? samples : real, false));
+  compiler.set_calibration(calibrate(compiler, real.empty() ? samples : real, Detail::ranges));
 }
 
 void drop_invented_scales(EngineImage& image, const std::string& name) {

@@ -5,13 +5,13 @@
 
 namespace dynotune {
 
-/// Runs the model on `samples` to see the activation of each site that could be fp8 or, with
-/// `details`, an integer type. For a device that only compiles, it runs on the CPU.
-Calibration calibrate(const Compiler& compiler, const std::vector<Sample>& samples, bool details);
+/// Runs the model on `samples` to see the activation of each site that could be quantised. For a
+/// device that only compiles, it runs on the CPU.
+Calibration calibrate(const Compiler& compiler, const std::vector<Sample>& samples, Detail detail);
 
 bool needs_real_samples(const Route& route);
 bool needs_calibration(const Route& route);
-bool is_detailed(const Calibration& calibration);
+Detail detail_of(const Calibration& calibration);
 /// Calibrates `compiler`, if `route` needs more than it has. Only fp8 makes do with made-up
 /// samples.
 void calibrate_for(const Route& route, Compiler& compiler, const std::vector<Sample>& samples);

@@ -245,7 +245,8 @@ Json check_narrowing(const std::shared_ptr<Compiler>& compiler, const EngineImag
     const Comparison comparison(runtime, checked);
     if (!comparison.check().passed()) return warn_of_failure(comparison);
     Json summary = comparison.summary();
-    const bool is_flattered = unseen == samples.end() && is_detailed(image.calibration);
+    const bool is_flattered =
+        unseen == samples.end() && detail_of(image.calibration) > Detail::ranges;
     log_info("Against {}, rel_l2 is at most {:.2g} on {} sample(s){}.",
              summary["reference"].get<std::string>(), comparison.check().error, checked.size(),
              is_flattered ? ", which it was calibrated on; give four or more, and some are held out"

@@ -96,7 +96,7 @@ void renew_calibration(EngineImage& image, const std::vector<Sample>& samples,
   if (image.calibration.empty()) return;
   if (!samples.empty()) {
     image.calibration =
-        calibrate(Compiler(image.model, backend), samples, is_detailed(image.calibration));
+        calibrate(Compiler(image.model, backend), samples, detail_of(image.calibration));
   } else if (std::ranges::any_of(image.devices(), needs_calibration, &DevicePlans::route)) {
     log_warning(
         "The calibrated scales were measured with the old weights; give samples to redo that.");

@@ -37,7 +37,8 @@ void settle_integer_precisions(Survey& survey, const std::vector<Case>& cases, d
   if (may_calibrate) {
     add_knobs({"quant:clip", "quant:scales", "quant:smoothing", "quant:bias_correction",
                "quant:residual"});
-    if (is_offered("int4")) add_knobs({"quant:block", "quant:weight_range"});
+    if (is_offered("int4"))
+      add_knobs({"quant:block", "quant:weight_range", "quant:weight_rounding"});
   }
   const bool streams_weights = is_offered("int4");
   for (auto& [name, values] : survey.knobs) {

@@ -69,7 +69,7 @@ EngineImage rebuild(const StudyRecord& study, const Trial& trial, Compiler& comp
 
 Json recipe_of(const EngineImage& image) {
   Json recipe{{"calibration", image.calibration}};
-  if (is_detailed(image.calibration))
+  if (detail_of(image.calibration) > Detail::ranges)
     recipe["calibration_id"] = content_hash(to_text(recipe["calibration"]));
   for (const ShapePlan& each : image.plans) {
     recipe["plans"].push_back(

@@ -1,6 +1,7 @@
 #include "passes/calibration.h"
 
 #include <numeric>
+#include <random>
 
 #include "passes/graph_tools.h"
 #include "passes/precision.h"
@@ -39,14 +40,36 @@ Value sample_of(ir::Graph& graph, Value activation) {
   });
 }
 
+Value products_with_mixtures(ir::Graph& graph, Value activation) {
+  const Shape shape = graph.shape(activation);
+  Tensor signs(DType::i8, {kFactors, shape[1]});
+  std::minstd_rand random;
+  for (std::int64_t at = 0; at < signs.count(); ++at) signs.set_integer(at, random() % 2 * 2 - 1);
+  const Value mixing = graph.constant(std::move(signs));
+  const Value mixtures = graph.map(DType::f32, {shape[0], kFactors}, [&](const Index& at) {
+    return ir::reduce(Op::add, shape[1], [&](const Expr& k) {
+      return graph.at(activation, {at[0], k}) * cast(graph.at(mixing, {at[1], k}), DType::f32);
+    });
+  });
+  const auto products_of = [&](Value left) {
+    return graph.map(DType::f32, {graph.shape(left)[1], kFactors}, [&](const Index& at) {
+      return ir::reduce(Op::add, shape[0], [&](const Expr& row) {
+        return graph.at(left, {row, at[0]}) * graph.at(mixtures, {row, at[1]});
+      });
+    });
+  };
+  return graph.concat({products_of(activation), products_of(mixtures)}, 0);
+}
+
 }  // namespace
 
 void to_json(Json& json, const SiteStatistics& statistics) {
-  const auto& [largest, ranges, lows, highs, means, mean_squares] = statistics;
+  const auto& [largest, ranges, lows, highs, means, mean_squares, factors] = statistics;
   json = largest;
   if (!statistics.is_detailed()) return;
   json = {{"largest", largest}, {"ranges", ranges}, {"lows", lows},
           {"highs", highs},     {"means", means},   {"mean_squares", mean_squares}};
+  if (!factors.empty()) json["factors"] = factors;
 }
 
 void from_json(const Json& json, SiteStatistics& statistics) {
@@ -58,9 +81,11 @@ void from_json(const Json& json, SiteStatistics& statistics) {
   json.at("highs").get_to(statistics.highs);
   json.at("means").get_to(statistics.means);
   json.at("mean_squares").get_to(statistics.mean_squares);
+  statistics.factors = json.value("factors", statistics.factors);
 }
 
-ir::Graph with_calibration_outputs(const ir::Graph& graph, bool details) {
+ir::Graph with_calibration_outputs(const ir::Graph& graph, Detail detail) {
+  const bool details = detail > Detail::ranges;
   const passes::Readers readers(graph);
   ir::Graph probed;
   for (int number = 0; number < graph.size(); ++number) probed.add(graph[Value{number}]);
@@ -81,6 +106,8 @@ ir::Graph with_calibration_outputs(const ir::Graph& graph, bool details) {
     show(Observed::sums, per_channel(probed, activation, Op::add, false));
     show(Observed::squares, per_channel(probed, activation, Op::add, true));
     show(Observed::sample, sample_of(probed, activation));
+    if (detail == Detail::factors && passes::suits(Precision::int4, graph, node))
+      show(Observed::products, products_with_mixtures(probed, activation));
     const Shape shape = graph.shape(activation);
     show(Observed::rows,
          probed.map(DType::i64, {}, [&](const Index&) { return element_count(shape) / shape[1]; }));

@@ -14,6 +14,11 @@ class Graph;
 }
 
 inline constexpr double kLargestE4m3 = 448;
+inline constexpr size_t kFactors = 16;
+inline constexpr int kWholeFactor = 127;
+
+/// How much a calibration records: enough for fp8, for int8 too, or for int4 too.
+enum class Detail : std::uint8_t { ranges, channels, factors };
 
 /// What samples showed of the activation that one layer multiplies.
 struct SiteStatistics {
@@ -26,6 +31,9 @@ struct SiteStatistics {
   std::vector<double> highs;
   std::vector<double> means;
   std::vector<double> mean_squares;
+  /// How the channels move together: each one's correlation with kFactors unrelated directions of
+  /// the samples, times kWholeFactor.
+  std::vector<std::int8_t> factors;
 
   bool is_detailed() const { return !ranges.empty(); }
 };
@@ -43,12 +51,14 @@ enum class Observed : char {
   highs = '>',
   sums = '+',
   squares = '*',
-  rows = '#',    ///< how many elements each channel has
+  rows = '#',  ///< how many elements each channel has
+  /// The sums of each channel times kFactors random mixtures of them all; then the mixtures' own.
+  products = '&',
   sample = '~',  ///< some of the elements, from all over
 };
 
 /// `graph` with other outputs, which show the activation of each layer that could be quantised.
-/// Without `details` those are only the lows and the highs.
-ir::Graph with_calibration_outputs(const ir::Graph& graph, bool details);
+/// For Detail::ranges those are only the lows and the highs.
+ir::Graph with_calibration_outputs(const ir::Graph& graph, Detail detail);
 
 }  // namespace dynotune

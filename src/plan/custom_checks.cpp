@@ -86,11 +86,7 @@ class CustomChecker {
     for (const Tactic* tactic : tactics) candidates.push_back({&group_, tactic});
     const auto code = build_candidates(candidates, with_.backend, conditions_, with_.code);
 
-    // A process's threads share its hold on a card, so they take turns among themselves too.
-    static std::mutex one_at_a_time;
-    const std::scoped_lock thread_turn(one_at_a_time);
-    std::optional<CardLock> turn;
-    if (!with_.backend.device().uuid.empty()) turn.emplace(with_.backend.device().uuid);
+    const ThreadsTurn turn(with_.backend.device().uuid);
     for (const BuiltTactic& candidate : candidates) {
       if (bench_) {
         judge(candidate, code);

@@ -130,14 +130,7 @@ size_t time_candidates(std::vector<BuiltTactic>& candidates, Backend& backend, C
   const auto compiled = build_candidates(candidates, backend, conditions, code);
   const double compiling = watch.seconds();
 
-  // A process's threads share its hold on a card, so they take turns among themselves too.
-  static std::mutex gpu_timing;
-  std::unique_lock thread_turn(gpu_timing, std::defer_lock);
-  std::optional<CardLock> turn;
-  if (!backend.device().uuid.empty()) {
-    thread_turn.lock();
-    turn.emplace(backend.device().uuid);
-  }
+  const ThreadsTurn turn(backend.device().uuid);
   const Stopwatch timing;
   ClassTimer timer(backend, conditions.route(), timings, compiled);
   size_t done = 0;

@@ -49,9 +49,14 @@ std::vector<Example> products_of_codes(DType type) {
 }
 
 TEST(CpuProducts, CodesWithOddChannels) {
-  for (const Example& example : products_of_codes(DType::i8)) expect_every_tactic_right(example);
-  for (const Example& example : products_of_codes(DType::u8))
-    expect_every_tactic_right(example, 2e-6, "-cpu:vector_bits=128");
+  // The widest vectors take four codes to a lane where there is VNNI, and the others two.
+  for (const auto& [type, route] : {std::pair(DType::i8, ""),
+                                    {DType::u8, ""},
+                                    {DType::i8, "-cpu:vector_bits=256"},
+                                    {DType::u8, "-cpu:vector_bits=128"}}) {
+    for (const Example& example : products_of_codes(type))
+      expect_every_tactic_right(example, 2e-6, route);
+  }
 }
 
 // It is offered only with VNNI, but weights this small saturate nothing.

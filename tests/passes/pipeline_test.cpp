@@ -126,7 +126,7 @@ TEST(Passes, Fp8IsRoundedByItsProducerWithCalibratedScales) {
   net.finish(net.linear("down", large, 64));
   Calibration calibration;
   for (const auto& [name, ends] :
-       ir::evaluate(with_calibration_outputs(net.graph, false), net.inputs)) {
+       ir::evaluate(with_calibration_outputs(net.graph, Detail::ranges), net.inputs)) {
     double& largest = calibration[name.substr(name.find(' ') + 1)].largest;
     for (const double end : ends.reals()) largest = std::max(largest, std::abs(end));
   }

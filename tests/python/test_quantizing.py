@@ -118,6 +118,19 @@ def test_rounded_weights(device):
     assert 1e-3 < error_of(model, device, precision="int8_weights") < 0.01
 
 
+def test_int4_cancels_its_errors_where_channels_move_together(device):
+    g = models.Builder()
+    model = g.model(["n", 24, 128], g.MatMul("x", g.normal(128, 64)))
+    mixing = g.normal(4, 128)
+
+    def gain(change):
+        nearest = error_of(model, device, "-quant:weight_rounding=nearest", "int4", change)
+        return nearest / error_of(model, device, "", "int4", change)
+
+    assert gain(lambda x: x[..., :4] @ mixing + x / 5) > 1.5
+    assert gain(lambda x: x) > 0.98
+
+
 @pytest.mark.parametrize("precision", ["int8", "int4"])
 def test_made_up_inputs_are_refused(precision):
     with pytest.raises(ValueError, match="needs real sample inputs"):

@@ -23,7 +23,7 @@ __kernel void scale(__global float* y, __global const float* x) {
 
 def tune(output=None, **options):
     usual = {"inputs": {"x": batch()}, "route": "-build:effort=0", "space": SPACE, "device": "cpu"}
-    return dynotune.tune(layer_model(), output, **usual | {"budget": 10} | options)
+    return dynotune.tune(layer_model(), output, **usual | {"budget": 60} | options)
 
 
 def test_a_search_saves_its_engine_shows_progress_and_resumes(tmp_path, capsys):

@@ -7,7 +7,8 @@ namespace {
 
 InstructionSet detect_instruction_set() {
 #if defined(__x86_64__)
-  if (__builtin_cpu_supports("x86-64-v4")) return {"x86-64-v4", 512, 32};
+  if (__builtin_cpu_supports("x86-64-v4"))
+    return {"x86-64-v4", 512, 32, __builtin_cpu_supports("avx512vnni") != 0};
   if (__builtin_cpu_supports("x86-64-v3")) return {"x86-64-v3", 256, 16};
   return {__builtin_cpu_supports("x86-64-v2") ? "x86-64-v2" : "x86-64", 128, 16};
 #elif defined(__aarch64__)

@@ -3,7 +3,9 @@
 #include <array>
 
 #include "codegen/loop_shape.h"
+#include "cpu/host/instruction_set.h"
 #include "cpu/products/operands.h"
+#include "cpu/steps/compiled.h"
 #include "ir/transform.h"
 
 namespace dynotune::cpu {
@@ -45,12 +47,29 @@ std::optional<Encoding> decodable(const Region& region, const View& left) {
   return is_even ? encoding : std::nullopt;
 }
 
-/// How many elements of the depth a lane multiplies at once.
-std::int64_t elements_in_lane(const Region& region) {
-  return region.precision == Precision::int8 ? 2 : 1;
+int elements_in_lane(const Region& region, Choices& choices) {
+  if (region.precision != Precision::int8) return 1;
+  return host_instruction_set().has_vnni && choose_vector_bits(choices) == 512 ? 4 : 2;
 }
 
-/// Zero for the channel that completes the last pair of codes.
+/// The region's, less what shifted codes add to each column's sums.
+ir::Kernel epilogue_for(const Region& region, int together, Emitter& emitter) {
+  if (!shifts_codes(region, together)) return region.kernel;
+  const Operand& weights = region.operands[1];
+  const size_t axis = region.as<ir::Conv>() != nullptr ? 0 : 1;
+  Shape depth = weights.shape;
+  const std::int64_t columns = std::exchange(depth[axis], 1);
+  const Expr added = ir::reduce(ir::Op::add, element_count(depth), [&](const Expr& k) {
+    Index at = ir::unflatten(k, depth);
+    at[axis] = ir::variable(0, columns);
+    return cast(ir::substitute(weights.element, at), DType::i32) * kCodeShift;
+  });
+  const int buffer = emitter.materialize(DType::i32, {columns}, added).buffer;
+  return region.epilogue_of(ir::load(ir::kAccumulator, DType::i32, {}) -
+                            ir::load(buffer, DType::i32, {ir::variable(1, columns)}));
+}
+
+/// Zero for the channels that complete the last lane of codes.
 Expr weight_at(const Region& region, const Index& at, size_t channel_axis) {
   const Operand& weights = region.operands[1];
   return select(at[channel_axis] < weights.shape[channel_axis], ir::substitute(weights.element, at),
@@ -59,12 +78,14 @@ Expr weight_at(const Region& region, const Index& at, size_t channel_axis) {
 
 Product matmul_as_product(const Region& region, Emitter& emitter) {
   const MatMulAxes axes(region);
-  const ProductSize size = product_size(region);
+  const ProductSize size = product_size(region, emitter.choices());
   const auto is_dense = [](const View& view) { return view.strides.back() <= 1; };
-  const View left = region.precision == Precision::int8
-                        ? paired_codes(region, emitter)
-                        : float_view(region.operands[0], {}, is_dense, emitter);
+  const int together = elements_in_lane(region, emitter.choices());
+  const View left = together > 1 ? codes_in_lanes(region, together, emitter)
+                                 : float_view(region.operands[0], {}, is_dense, emitter);
+  ir::Kernel epilogue = epilogue_for(region, together, emitter);
   return {.size = size,
+          .together = together,
           .left_buffer = left.buffer,
           .row_start =
               [=](const Expr& batch, const Expr& row) {
@@ -80,7 +101,7 @@ Product matmul_as_product(const Region& region, Emitter& emitter) {
               },
           .right_type = region.operands[1].type,
           .encoding = decodable(region, left),
-          .epilogue = region.kernel,
+          .epilogue = std::move(epilogue),
           .point = std::bind_front(&MatMulAxes::point, axes)};
 }
 
@@ -88,14 +109,15 @@ Product matmul_as_product(const Region& region, Emitter& emitter) {
 Product conv_as_product(const Region& region, Emitter& emitter) {
   const ir::Conv& conv = *region.as<ir::Conv>();
   const Shape& filters = region.operands[1].shape;
-  const std::int64_t together = elements_in_lane(region);
+  const int together = elements_in_lane(region, emitter.choices());
   const std::int64_t channels = ceil_div(filters[1], together);
-  const View input = together > 1 ? paired_codes(region, emitter)
+  const View input = together > 1 ? codes_in_lanes(region, together, emitter)
                                   : padded_input(region.operands[0], conv, emitter);
-  Product product{.size = product_size(region),
+  Product product{.size = product_size(region, emitter.choices()),
+                  .together = together,
                   .left_buffer = input.buffer,
                   .right_type = region.operands[1].type,
-                  .epilogue = region.kernel};
+                  .epilogue = epilogue_for(region, together, emitter)};
   Shape row_strides = input.strides;
   for (size_t axis = 2; axis < filters.size(); ++axis) {
     product.depth_extents.push_back(filters[axis]);
@@ -132,18 +154,18 @@ Product conv_as_product(const Region& region, Emitter& emitter) {
 
 }  // namespace
 
-ProductSize product_size(const Region& region) {
+ProductSize product_size(const Region& region, Choices& choices) {
   const Shape& result = region.kernel.domain;
   if (const auto* conv = region.as<ir::Conv>()) {
     const Shape& filters = region.operands[1].shape;
     return {conv->groups, element_count(result) / result[1], result[1] / conv->groups,
             element_count(filters) / filters[0] / filters[1] *
-                ceil_div(filters[1], elements_in_lane(region))};
+                ceil_div(filters[1], elements_in_lane(region, choices))};
   }
   const MatMulAxes axes(region);
   return {element_count(codegen::sizes_of(axes.batch_axes, result)),
           element_count(codegen::sizes_of(axes.row_axes, result)), result.back(),
-          ceil_div(region.operands[0].shape.back(), elements_in_lane(region))};
+          ceil_div(region.operands[0].shape.back(), elements_in_lane(region, choices))};
 }
 
 Product as_product(const Region& region, Emitter& emitter) {

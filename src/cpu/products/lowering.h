@@ -5,7 +5,7 @@
 // Matmuls and convolutions as products.
 namespace dynotune::cpu {
 
-ProductSize product_size(const Region& region);
+ProductSize product_size(const Region& region, Choices& choices);
 
 /// May emit steps that lay out the left side. `region` must outlive the result.
 Product as_product(const Region& region, Emitter& emitter);

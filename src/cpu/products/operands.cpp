@@ -5,13 +5,6 @@
 namespace dynotune::cpu {
 namespace {
 
-Shape padded_shape(const Operand& input, const ir::Conv& conv) {
-  Shape padded = input.shape;
-  for (size_t axis = 2; axis < padded.size(); ++axis)
-    padded[axis] += conv.pads_before[axis - 2] + conv.pads_after[axis - 2];
-  return padded;
-}
-
 ir::Expr padded_element(const Operand& input, const Shape& before, ir::Index at,
                         const std::vector<ir::Buffer>& buffers) {
   ir::Expr inside = ir::integer_constant(DType::boolean, 1);
@@ -53,27 +46,33 @@ View padded_input(const Operand& input, const Shape& before, const Shape& padded
 }
 
 View padded_input(const Operand& input, const ir::Conv& conv, Emitter& emitter) {
-  return padded_input(input, conv.pads_before, padded_shape(input, conv), emitter);
+  return padded_input(input, conv.pads_before, conv.padded_shape(input.shape), emitter);
 }
 
-View paired_codes(const Region& region, Emitter& emitter) {
+View codes_in_lanes(const Region& region, int together, Emitter& emitter) {
   const Operand& input = region.operands[0];
   const ir::Conv conv = region.as<ir::Conv>() != nullptr ? *region.as<ir::Conv>() : ir::Conv();
   const std::int64_t channels = input.shape[1] / conv.groups;
-  const std::int64_t even = round_up(channels, 2);
-  Shape shape = padded_shape(input, conv);
-  shape[1] = even * conv.groups;
+  const std::int64_t filled = round_up(channels, together);
+  Shape shape = conv.padded_shape(input.shape);
+  shape[1] = filled * conv.groups;
   ir::Index at = ir::axis_variables(shape);
   // The weights of a spare channel are zero.
-  if (even > channels)
-    at[1] =
-        ir::floor_div(at[1], even) * channels + ir::min(ir::floor_mod(at[1], even), channels - 1);
+  if (filled > channels) {
+    at[1] = ir::floor_div(at[1], filled) * channels +
+            ir::min(ir::floor_mod(at[1], filled), channels - 1);
+  }
+  ir::Expr element = padded_element(input, conv.pads_before, at, emitter.buffers());
+  if (shifts_codes(region, together)) element = cast(element, DType::i32) + kCodeShift;
+  const DType type = together == 2 ? DType::i16 : DType::u8;
   const std::vector<int> order = channels_last(shape.size());
-  View view = emitter.materialize(
-      DType::i16, shape, padded_element(input, conv.pads_before, at, emitter.buffers()), order);
-  shape[1] /= 2;
-  view.strides = strides_in_order(shape, order);
-  return view;
+  const ir::Expr dense = ir::dot(ir::axis_variables(shape), strides_in_order(shape, order));
+  std::optional<View> view = as_view(element, shape, type, emitter.buffers());
+  if (!view || !view->address(shape).same_as(dense))
+    view = emitter.materialize(type, shape, element, order);
+  shape[1] /= together;
+  view->strides = strides_in_order(shape, order);
+  return *view;
 }
 
 }  // namespace dynotune::cpu

@@ -19,9 +19,15 @@ View padded_input(const Operand& input, const Shape& before, const Shape& padded
 /// As above, with the convolution's own padding.
 View padded_input(const Operand& input, const ir::Conv& conv, Emitter& emitter);
 
-/// A matmul's or a convolution's left codes as int16, padded, with each group's channels adjoining
-/// and filled up to an even number. The view counts in pairs.
-View paired_codes(const Region& region, Emitter& emitter);
+/// A matmul's or a convolution's left codes, padded, with each group's channels adjoining and
+/// filled up to whole lanes of `together`. The view counts in lanes.
+View codes_in_lanes(const Region& region, int together, Emitter& emitter);
+
+/// Four codes in a lane must be unsigned, so signed ones get this added.
+inline constexpr int kCodeShift = 128;
+inline bool shifts_codes(const Region& region, int together) {
+  return together == 4 && region.operands[0].type == DType::i8;
+}
 
 inline ir::Expr load_float(const View& view, const ir::Index& index) {
   return ir::load(view.buffer, DType::f32, {ir::dot(index, view.strides) + view.offset});

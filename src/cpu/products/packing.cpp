@@ -10,10 +10,10 @@ using ir::Expr;
 int pack_plain(const Product& product, int panel, Emitter& emitter) {
   const ProductSize& size = product.size;
   Shape shape{size.batches, ceil_div(size.columns, panel), size.depth, panel};
-  if (product.has_codes()) shape.push_back(2);
+  if (product.has_codes()) shape.push_back(product.together);
   const ir::Index at = ir::axis_variables(shape);
   const Expr column = at[1] * panel + at[3];
-  const Expr depth = product.has_codes() ? at[2] * 2 + at[4] : at[2];
+  const Expr depth = product.has_codes() ? at[2] * product.together + at[4] : at[2];
   const Expr element = product.right(at[0], depth, ir::min(column, size.columns - 1));
   return emitter
       .materialize(product.right_type, shape, ir::select(column < size.columns, element, 0), {},

@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "codegen/spelling.h"
 #include "cpu/loops/lane_writer.h"
+#include "cpu/products/packing.h"
 #include "cpu/steps/compiled.h"
 #include "ir/transform.h"
 
@@ -60,7 +61,10 @@ class ProductWriter {
     const double multiplications = 1.0 * size_.batches * size_.rows * size_.columns * size_.depth;
     // With a few rows, the time goes to reading the right side.
     const double operations = std::ceil(multiplications / std::min<double>(size_.rows, 4));
-    emit_compiled(writer_.source(), {items, operations, helpers() + decoding_helpers()}, emitter_);
+    emit_compiled(
+        writer_.source(),
+        {items, operations, helpers() + decoding_helpers(), has_quads() ? kVnniStep : kKernelStep},
+        emitter_);
   }
 
  private:
@@ -69,7 +73,11 @@ class ProductWriter {
     writer_.source().line(fmt::format(text, std::forward<Args>(args)...));
   }
 
-  DType weight_unit() const { return product_.has_codes() ? DType::u16 : product_.right_type; }
+  bool has_quads() const { return product_.together == 4; }
+  /// What a lane takes of the right side at once.
+  DType weight_unit() const {
+    return has_quads() ? DType::f32 : product_.has_codes() ? DType::u16 : product_.right_type;
+  }
 
   std::string helpers() const {
     const DepthWalk walk(product_);
@@ -80,14 +88,13 @@ class ProductWriter {
     return fmt::format(
         "constexpr int kLanes = {}, kVectors = {}, kBlockColumns = {}, kAheadStep = {};\n"
         "constexpr long long kTaps = {}, kRun = {}, kStride = {}, kFullTiles = {};\n"
-        "constexpr bool kCodes = {};\ntypedef {} Weight;\n#define DT_LOAD_WEIGHTS load_{}\n"
+        "constexpr int kTogether = {};\ntypedef {} Weight;\n#define DT_LOAD_WEIGHTS load_{}\n"
         "DT_FUNCTION long long tap_offset(unsigned tap) {{ return {}; }}\n"
         "DT_FUNCTION long long first_row_of(long long tile) {{\n"
         "  return tile * {} - integer_max(tile - kFullTiles, 0LL);\n}}\n{}",
         tiling_.lanes, tiling_.vectors, block_columns_, ahead_step, walk.taps, walk.run,
-        walk.stride, full_tiles, product_.has_codes(), codegen::storage_type(weight_unit()),
-        name_of(product_.right_type), walk.tap_offset, tiling_.rows,
-#include "cpu/products/packing.h"
+        walk.stride, full_tiles, product_.together, codegen::storage_type(weight_unit()),
+        name_of(has_quads() ? DType::f32 : product_.right_type), walk.tap_offset, tiling_.rows,
 #include "embedded/tile.cxx.inc"
     );
   }

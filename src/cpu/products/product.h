@@ -20,7 +20,9 @@ struct ProductSize {
 struct Product {
   ProductSize size;
 
-  /// float32, or codes as int16. Those are multiplied in pairs, and the depth counts pairs.
+  /// The elements of the depth that a lane multiplies at once, and that count as one: a float32,
+  /// two codes as int16, or four as uint8.
+  int together = 1;
   int left_buffer = 0;
   std::function<ir::Expr(const ir::Expr& batch, const ir::Expr& row)> row_start;
   /// From a row's start, its elements lie at these strides. The extents multiply to the depth.
@@ -34,7 +36,7 @@ struct Product {
   /// If set, the right side is packed as these parts instead, and decoded in registers.
   std::optional<Encoding> encoding;
 
-  bool has_codes() const { return right_type == DType::i8; }
+  bool has_codes() const { return together > 1; }
 
   /// As a region's, and the point of its domain that each result is.
   ir::Kernel epilogue;

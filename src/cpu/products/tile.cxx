@@ -31,6 +31,15 @@ DT_FUNCTION void add_pairs(Vector& sum, Vector a, Vector b) {
 #endif
 }
 
+// With VNNI a lane holds four unsigned codes of `a`, and four signed ones of `b`.
+DT_FUNCTION void add_quads(Vector& sum, Vector a, Vector b) {
+#if defined(__AVX512F__)
+  Vector result = sum;
+  asm("vpdpbusd %2, %1, %0" : "+v"(result) : "v"(a), "v"(b));
+  sum = result;
+#endif
+}
+
 DT_FUNCTION Vector load_int8(const unsigned short* from) {
   typedef signed char Bytes __attribute__((vector_size(2 * kLanes), aligned(2)));
 #if defined(__AVX2__)
@@ -74,10 +83,11 @@ DT_FUNCTION void add_layer(Vector (&sums)[kRows][kVectors], const float* const (
 #pragma GCC unroll 16
   for (int r = 0; r < kRows; ++r) {
     const Vector element =
-        kCodes ? (Vector)(((const unsigned*)rows[r])[at] + Words{}) : rows[r][at] - Vector{};
+        kTogether > 1 ? (Vector)(((const unsigned*)rows[r])[at] + Words{}) : rows[r][at] - Vector{};
 #pragma GCC unroll 16
     for (int v = 0; v < kVectors; ++v) {
-      if (kCodes) add_pairs(sums[r][v], element, columns[v]);
+      if (kTogether == 4) add_quads(sums[r][v], element, columns[v]);
+      else if (kTogether == 2) add_pairs(sums[r][v], element, columns[v]);
       else add_product(sums[r][v], element, columns[v]);
     }
   }

@@ -10,6 +10,7 @@ namespace dynotune::cpu {
 
 std::unique_ptr<Call> make_call(const Plan& plan, const Step& step, const Team& team) {
   if (step.kind == kOneDnnStep) return onednn().make_call(plan, step, team);
+  if (step.kind == kVnniStep) return make_compiled_call(plan, step, team);
   const std::string by = step.kind == kKernelStep ? step.parameters.value("by", "") : "";
   if (by == "code") return make_compiled_call(plan, step, team);
   if (by == "evaluator") return make_evaluated_call(plan, step, team);

@@ -78,7 +78,7 @@ void emit_compiled(codegen::SourceWriter& writer, const CompiledWork& work, Emit
       "  work({}, first, last);\n}}\n",
       work.helpers, writer.parameter_list(), writer.take(), kEntryName, fmt::join(pointers, ", "));
   emitter.add(
-      {.kind = std::string(kKernelStep),
+      {.kind = std::string(work.kind),
        .parameters = {{"by", "code"}, {"items", work.items}, {"operations", work.operations}},
        .code = emitter.add_source(host_source(source, choose_vector_bits(emitter.choices()))),
        .arguments = writer.arguments()});

@@ -6,6 +6,10 @@
 
 namespace dynotune::cpu {
 
+/// A generated kernel that needs InstructionSet::has_vnni. As with a library's step, a machine that
+/// lacks it rebuilds the plan.
+inline constexpr std::string_view kVnniStep = "vnni";
+
 /// The frame of a generated kernel.
 struct CompiledWork {
   /// Independent parts, which threads share in runs.
@@ -14,6 +18,7 @@ struct CompiledWork {
   double operations = 0;
   /// Source that comes before the kernel.
   std::string helpers;
+  std::string_view kind = kKernelStep;
 };
 
 /// The width of the vectors that generated code uses.

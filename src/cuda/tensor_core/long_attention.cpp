@@ -13,7 +13,7 @@
 namespace dynotune::cuda {
 namespace {
 
-struct StreamTiling {
+struct LongTiling {
   int groups = 2;
   int step_keys = 128;
   int residents = 1;
@@ -34,12 +34,10 @@ struct LongAttention : AttentionWork {
   std::int64_t key_slices = ceil_div(key_depth, 64);
   std::int64_t value_slices = ceil_div(value_depth, 64);
 
-  std::int64_t tiles(const StreamTiling& tiling) const {
-    return ceil_div(queries, tiling.queries());
-  }
-  std::int64_t steps(const StreamTiling& tiling) const { return ceil_div(keys, tiling.step_keys); }
+  std::int64_t tiles(const LongTiling& tiling) const { return ceil_div(queries, tiling.queries()); }
+  std::int64_t steps(const LongTiling& tiling) const { return ceil_div(keys, tiling.step_keys); }
 
-  std::int64_t shared_bytes(const StreamTiling& tiling) const {
+  std::int64_t shared_bytes(const LongTiling& tiling) const {
     return (tiling.queries() * key_slices +
             tiling.stages * (key_slices + value_slices) * tiling.step_keys) *
                128 +
@@ -48,7 +46,7 @@ struct LongAttention : AttentionWork {
   }
 
   /// Takes as many stages as fit.
-  bool fit(StreamTiling& tiling, const GpuInfo& gpu) const {
+  bool fit(LongTiling& tiling, const GpuInfo& gpu) const {
     constexpr int kWorkingRegisters = 28;
     const int budget = (gpu.shared_bytes_per_block + 1024) / tiling.residents - 1024;
     tiling.stages = 4;
@@ -58,7 +56,7 @@ struct LongAttention : AttentionWork {
                tiling.registers();
   }
 
-  double estimate(const StreamTiling& tiling, const GpuInfo& gpu) const {
+  double estimate(const LongTiling& tiling, const GpuInfo& gpu) const {
     constexpr double kL2BytesPerCycle = 19;
     const double products = (round_up(key_depth, 16) + round_up(value_depth, 16)) / 32.0;
     const double softmax = 5;
@@ -87,7 +85,7 @@ struct LongAttention : AttentionWork {
     return count;
   }
 
-  void emit(const StreamTiling& tiling, const GpuInfo& gpu, Emitter& emitter) const {
+  void emit(const LongTiling& tiling, const GpuInfo& gpu, Emitter& emitter) const {
     const HeadMaps maps(region, emitter);
     const View kinds = blocks.needs_table()
                            ? blocks.emit_table(tiling.queries(), tiling.step_keys, emitter)
@@ -133,13 +131,13 @@ struct LongAttention : AttentionWork {
 }  // namespace
 
 std::vector<EstimatedTactic> long_attention_candidates(const Region& region, const GpuInfo& gpu) {
-  constexpr std::array<StreamTiling, 7> kTilings{
+  constexpr std::array<LongTiling, 7> kTilings{
       {{2, 64}, {2, 128}, {3, 64}, {3, 96}, {3, 128}, {1, 128, 2}, {1, 64, 3}}};
   if (!gpu.has_wgmma()) return {};
   const auto kernel =
       std::make_shared<const LongAttention>(LongAttention{AttentionWork(region, 2)});
   std::vector<EstimatedTactic> candidates;
-  for (StreamTiling tiling : kTilings) {
+  for (LongTiling tiling : kTilings) {
     if (!kernel->fit(tiling, gpu)) continue;
     const auto emit = [kernel, tiling, gpu](Emitter& emitter) {
       kernel->emit(tiling, gpu, emitter);

@@ -4,6 +4,12 @@
 
 namespace dynotune::ir {
 
+Shape Conv::padded_shape(Shape input) const {
+  for (size_t axis = 2; axis < input.size(); ++axis)
+    input[axis] += pads_before[axis - 2] + pads_after[axis - 2];
+  return input;
+}
+
 Shape Conv::result_shape(const OperandShapes& shapes) const {
   const Shape& input = shapes[0];
   const Shape& weight = shapes[1];

@@ -15,6 +15,8 @@ struct Conv {
   Shape pads_after;
   std::int64_t groups = 1;
 
+  /// `input` with the padding around it.
+  Shape padded_shape(Shape input) const;
   Shape result_shape(const OperandShapes& shapes) const;
   Expr element(const OperandShapes& shapes, const OperandReader& read) const;
   double flops(const OperandShapes& shapes) const;

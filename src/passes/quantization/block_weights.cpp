@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "ir/codes.h"
+#include "passes/quantization/compensation.h"
 #include "passes/quantization/knobs.h"
 #include "passes/quantization/smoothing.h"
 
@@ -23,6 +24,11 @@ const Knob kWeightRange(rounding_knob(
     "Which of a block's weights int4 covers: the range that gives the calibration samples the "
     "least error, or all of them."));
 
+const Knob kWeightRounding(rounding_knob(
+    "quant:weight_rounding", {"compensated", "nearest"},
+    "Whether int4 rounds a column's weights such that their errors cancel on the calibration "
+    "samples, or each to its nearest code."));
+
 /// Each end of a block's range is tried at so many places, this far apart.
 constexpr int kEnds = 4;
 constexpr double kShrinking = 0.07;
@@ -41,7 +47,8 @@ struct BlockGrid {
   Expr code(const Expr& weight) const {
     return min(max(ir::unary(Op::round, weight / scale) + zero, 0), top);
   }
-  Expr error(const Expr& weight) const { return (code(weight) - zero) * scale - weight; }
+  Expr real(const Expr& code) const { return (code - zero) * scale; }
+  Expr error(const Expr& weight) const { return real(code(weight)) - weight; }
 };
 
 }  // namespace
@@ -98,13 +105,23 @@ Value rounded_in_blocks(ir::Graph& graph, const ir::Node& layer, int bits,
   const BlockGrid found = grid(ir::axis_variables(blocks), best);
   const Value scales = graph.map(DType::f32, blocks, [&](const Index&) { return found.scale; });
   const Value zeros = graph.map(DType::u8, blocks, [&](const Index&) { return found.zero; });
-  return graph.map(layer.type, shape, [&](const Index& at) {
+  const auto stored = [&](const Index& at) {
     const Index own{ir::floor_div(at[0], block), at[1]};
-    BlockGrid stored = found;
-    stored.scale = graph.at(scales, own);
-    stored.zero = cast(graph.at(zeros, own), DType::f32);
-    const Expr code = cast(stored.code(graph.at(weights, at)), DType::u8) && stored.top;
-    return (cast(code, DType::f32) - stored.zero) * stored.scale;
+    BlockGrid result = found;
+    result.scale = graph.at(scales, own);
+    result.zero = cast(graph.at(zeros, own), DType::f32);
+    return result;
+  };
+  const Rounding rounding{
+      [&](const Index& at, const Expr& real) { return stored(at).code(real); },
+      [&](const Index& at, const Expr& code) { return stored(at).real(cast(code, DType::f32)); }};
+  std::optional<Value> codes;
+  if (bits < 8 && !statistics.factors.empty() &&
+      choices.get(kWeightRounding, site) == "compensated")
+    codes = compensated_codes(graph, layer, statistics, rounding);
+  return graph.map(layer.type, shape, [&](const Index& at) {
+    const Expr code = codes ? graph.at(*codes, at) : rounding.code(at, graph.at(weights, at));
+    return rounding.real(at, cast(code, DType::u8) && found.top);
   });
 }
 

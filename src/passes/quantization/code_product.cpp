@@ -32,10 +32,8 @@ Value stored_codes(ir::Graph& graph, const Decoding& operand, const Shape& shape
 }
 
 /// Kernels pad with code 0. For another zero point, the padding moves from `conv` into the codes.
-Value padded_codes(ir::Graph& graph, const Decoding& image, Shape shape, ir::Conv& conv) {
-  const Shape inner = shape;
-  for (size_t axis = 2; axis < shape.size(); ++axis)
-    shape[axis] += conv.pads_before[axis - 2] + conv.pads_after[axis - 2];
+Value padded_codes(ir::Graph& graph, const Decoding& image, const Shape& inner, ir::Conv& conv) {
+  const Shape shape = conv.padded_shape(inner);
   const Value padded = graph.map(image.type, shape, [&](Index at) {
     Expr inside = ir::always();
     for (size_t axis = 2; axis < at.size(); ++axis) {
