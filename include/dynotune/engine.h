@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -99,13 +100,24 @@ class Context {
   /// the very address of an input of its shape and type, and must not overlap any other tensor.
   void set_input(const std::string& name, const void* address);
   void set_output(const std::string& name, void* address);
+  /// Instead of set_output(): enqueue() asks this for each output's memory, once the shape is
+  /// known. The memory stays the caller's. An empty function ends that.
+  void set_output_allocator(std::function<void*(const TensorInfo&)> allocator);
 
   /// An input or output at the current input shapes, which it may have to compile for. Inputs that
-  /// decide a shape, such as Reshape's, must have their addresses and values by now.
+  /// decide a shape, such as Reshape's, must have their addresses and values by now. A size that
+  /// waits for find_sizes() is -1.
   TensorInfo tensor(const std::string& name);
-  /// After a run has ended: an output's true shape, which for NonMaxSuppression and the like is
-  /// smaller than the bound that tensor() gives. The rows in use come first along that axis.
+  /// An output's true shape in the last run. For NonMaxSuppression and the like it is smaller than
+  /// the bound that tensor() gives, and this waits for the run. The rows in use come first.
   std::vector<std::int64_t> result_shape(const std::string& name);
+
+  /// Whether the model has a size with no bound, such as a length from predicted durations. It then
+  /// runs as segments, and its outputs need find_sizes() or an allocator.
+  bool has_segments();
+  /// Runs all segments but the last on the inputs, and waits. tensor() then has every size, and the
+  /// next enqueue() ends this run: the inputs must stay as they are until then.
+  void find_sizes(void* stream = nullptr);
 
   /// Queues one inference on `stream`, a cudaStream_t; on a GPU that is one graph launch. If an
   /// output is on the host, it returns once that is written.
@@ -170,7 +182,8 @@ class Engine {
                      const std::vector<std::filesystem::path>& samples = {});
 
   std::vector<TensorInfo> inputs() const;
-  /// At the first shapes that it was built for; Context::tensor gives them for any others.
+  /// At the first shapes that it was built for; Context::tensor gives them for any others. A size
+  /// that only a run can tell is -1.
   std::vector<TensorInfo> outputs() const;
   /// The inputs that contexts keep, which inputs() leaves out.
   std::vector<TensorInfo> states() const;

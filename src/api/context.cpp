@@ -2,7 +2,9 @@
 #include <unordered_map>
 
 #include "base/error.h"
+#include "device/run_order.h"
 #include "dynotune/engine.h"
+#include "engine/later_segments.h"
 #include "engine/live_engine.h"
 #include "engine/session.h"
 #include "engine/shape_ranges.h"
@@ -10,12 +12,11 @@
 namespace dynotune {
 namespace {
 
-/// Finds ports by name. The lengths of bounded outputs are not the caller's to name.
+/// Finds ports by name.
 class PortNames {
  public:
   explicit PortNames(const std::vector<Port>& ports) {
     for (size_t k = 0; k < ports.size(); ++k) {
-      if (ports[k].is_length) continue;
       names_.push_back(ports[k].name);
       positions_.emplace(ports[k].name, k);
     }
@@ -41,58 +42,102 @@ class Context::State {
   State(std::shared_ptr<LiveEngine> engine, const std::shared_ptr<Runtime>& runtime)
       : engine_(std::move(engine)),
         session_(std::make_unique<Session>(runtime)),
-        first_{runtime->image().plans[0].plan->inputs, runtime->image().plans[0].plan->outputs},
+        first_{runtime->image().plans[0].plan->inputs, open_outputs(runtime->image())},
         inputs_(first_.inputs),
         outputs_(first_.outputs),
         binding_(typical_request(runtime->image().plans[0].binding)),
         addresses_(first_.inputs.size() + first_.outputs.size()),
-        lengths_(first_.outputs.size()) {
-    for (size_t k = 0; k < first_.outputs.size(); ++k) {
-      if (first_.outputs[k].is_length) addresses_[first_.inputs.size() + k] = &lengths_[k];
-    }
-  }
+        last_run_(backend().device().kind == "cuda" ? backend().device().ordinal : -1) {}
 
   void set_input_shape(const std::string& name, Shape shape) {
     onnx::require_allowed_shape(
         session_->runtime().model().inputs()[inputs_.position(name, "input")], shape);
     is_selected_ &= binding_.shapes[name] == shape;
     binding_.shapes[name] = std::move(shape);
+    has_sizes_ = false;
   }
 
   void set_input(const std::string& name, const void* address) {
     addresses_[inputs_.position(name, "input")] = const_cast<void*>(address);
+    has_sizes_ = false;
   }
 
   void set_output(const std::string& name, void* address) {
     addresses_[first_.inputs.size() + outputs_.position(name, "output")] = address;
   }
 
+  void set_output_allocator(std::function<void*(const TensorInfo&)> allocator) {
+    allocator_ = std::move(allocator);
+  }
+
+  bool has_segments() {
+    select(nullptr);
+    return session_->has_segments();
+  }
+
+  void find_sizes(void* stream) {
+    has_sizes_ = false;
+    if (!engine_->is_latest(session_->runtime())) take_new_weights(stream);
+    select(stream);
+    if (!session_->has_segments()) return;
+    session_->find_sizes(addresses_, stream);
+    has_sizes_ = true;
+  }
+
   TensorInfo tensor(const std::string& name) {
     const Ports& ports = select(nullptr);
+    const std::vector<Port>& outputs =
+        session_->has_segments() && !has_sizes_ ? first_.outputs : ports.outputs;
     if (!outputs_.has(name) && !inputs_.has(name)) {
       std::vector<std::string_view> names = outputs_.names();
       names.insert(names.end(), inputs_.names().begin(), inputs_.names().end());
       fail<InputError>("the engine has no tensor '{}'; it has {}", name, fmt::join(names, ", "));
     }
-    const Port& port = outputs_.has(name) ? ports.outputs[outputs_.position(name, "output")]
+    const Port& port = outputs_.has(name) ? outputs[outputs_.position(name, "output")]
                                           : ports.inputs[inputs_.position(name, "input")];
     return {port.name, port.type, port.shape};
   }
 
   Shape result_shape(const std::string& name) {
     const Ports& ports = is_selected_ ? session_->ports() : select(nullptr);
-    const Port& port = ports.outputs[outputs_.position(name, "output")];
+    const size_t number = outputs_.position(name, "output");
+    if (ports.outputs.empty()) return first_.outputs[number].shape;
+    const Port& port = ports.outputs[number];
     Shape shape = port.shape;
-    if (port.length_port)
-      shape[port.length_axis] =
-          std::clamp<std::int64_t>(lengths_[*port.length_port], 0, shape[port.length_axis]);
+    if (!port.length_port) return shape;
+    last_run_.wait_on_host();
+    built_in().require_no_fault();
+    shape[port.length_axis] =
+        std::clamp<std::int64_t>(*length_at(*port.length_port), 0, shape[port.length_axis]);
     return shape;
   }
 
   void enqueue(void* stream) {
-    if (!engine_->is_latest(session_->runtime())) take_new_weights(stream);
-    select(stream);
-    session_->enqueue(addresses_, stream);
+    const bool had_sizes = has_sizes_;
+    if (!had_sizes) find_sizes(stream);
+    if (std::exchange(has_sizes_, false) && !had_sizes && !allocator_) {
+      fail<InputError>(
+          "only a run can tell the size of output '{}': call find_sizes() before each enqueue(), "
+          "or set an output allocator",
+          first_.outputs[0].name);
+    }
+    const std::vector<Port>& outputs = session_->ports().outputs;
+    const bool has_lengths = outputs.size() > first_.outputs.size();
+    if (!allocator_ && !has_lengths) return session_->enqueue(addresses_, stream);
+
+    std::vector<void*> addresses = addresses_;
+    addresses.resize(first_.inputs.size() + outputs.size());
+    for (size_t k = 0; k < outputs.size(); ++k) {
+      const Port& port = outputs[k];
+      void*& address = addresses[first_.inputs.size() + k];
+      if (port.is_length) {
+        address = length_at(k);
+      } else if (allocator_) {
+        address = allocator_({port.name, port.type, port.shape});
+      }
+    }
+    session_->enqueue(addresses, stream);
+    if (has_lengths) last_run_.note_queued(stream);
   }
 
   Backend& backend() const { return session_->runtime().backend(); }
@@ -104,6 +149,16 @@ class Context::State {
   }
 
  private:
+  /// For the output of that number, which is a length. Pinned, so that a copy to it need not wait.
+  std::int64_t* length_at(size_t output) {
+    const size_t count = first_.outputs.size();
+    if (!lengths_) {
+      lengths_ = backend().allocate_mapped(count * sizeof(std::int64_t));
+      std::fill_n(static_cast<std::int64_t*>(lengths_.get()), count, 0);
+    }
+    return static_cast<std::int64_t*>(lengths_.get()) + (output - count);
+  }
+
   void take_new_weights(void* stream) {
     backend().synchronize(stream);
     built_in().require_no_fault();
@@ -128,7 +183,10 @@ class Context::State {
       is_selected_ &= now.bytes() == value.bytes();
       value = now;
     }
-    if (!is_selected_ || session_->is_stale()) session_->select(binding_);
+    if (!is_selected_ || session_->is_stale()) {
+      has_sizes_ = false;
+      session_->select(binding_);
+    }
     is_selected_ = true;
     return session_->ports();
   }
@@ -136,14 +194,19 @@ class Context::State {
   std::shared_ptr<LiveEngine> engine_;
   std::unique_ptr<Session> session_;
   LaunchCounts earlier_counts_;
-  /// Every plan has these ports, in this order.
+  /// The model's ports, in the order that plans have them.
   Ports first_;
   PortNames inputs_;
   PortNames outputs_;
   onnx::Binding binding_;
   bool is_selected_ = false;
   std::vector<void*> addresses_;
-  std::vector<std::int64_t> lengths_;
+  /// find_sizes() has started a run that enqueue() has not ended.
+  bool has_sizes_ = false;
+  std::function<void*(const TensorInfo&)> allocator_;
+  DeviceMemory lengths_;
+  /// The last that writes lengths. It waits for that before they are freed.
+  cuda::RunOrder last_run_;
 };
 
 Context::Context(const Engine& engine)
@@ -163,6 +226,14 @@ void Context::set_input(const std::string& name, const void* address) {
 void Context::set_output(const std::string& name, void* address) {
   state_->set_output(name, address);
 }
+
+void Context::set_output_allocator(std::function<void*(const TensorInfo&)> allocator) {
+  state_->set_output_allocator(std::move(allocator));
+}
+
+bool Context::has_segments() { return state_->has_segments(); }
+
+void Context::find_sizes(void* stream) { state_->find_sizes(stream); }
 
 TensorInfo Context::tensor(const std::string& name) { return state_->tensor(name); }
 

@@ -10,7 +10,9 @@
 #include "engine/comparison.h"
 #include "engine/devices.h"
 #include "engine/engine_file.h"
+#include "engine/handover.h"
 #include "engine/inspection.h"
+#include "engine/later_segments.h"
 #include "engine/live_engine.h"
 #include "engine/runtime.h"
 #include "engine/sampled_model.h"
@@ -131,7 +133,8 @@ std::vector<TensorInfo> Engine::outputs() const {
   std::vector<TensorInfo> tensors;
   const ShapePlan& first = held->image().plans[0];
   const auto typical = extents_in(first.binding, typical_request(first.binding)).value();
-  for (const Port& port : at_true_sizes(first.plan->outputs, typical)) {
+  for (const Port& port : ends_in_wait(*first.plan) ? open_outputs(held->image())
+                                                    : at_true_sizes(first.plan->outputs, typical)) {
     if (!port.is_length) tensors.push_back({port.name, port.type, port.shape});
   }
   return tensors;

@@ -94,7 +94,9 @@ class BenchCommand : public Command {
     };
     const EnergyReading reading = measure_energy(sensor, load, kBenchWindow);
     double bytes = 0;
-    for (const Step& step : session.plan().steps) bytes += session.plan().bytes_moved(step);
+    for (const Plan* plan : session.plans()) {
+      for (const Step& step : plan->steps) bytes += plan->bytes_moved(step);
+    }
     report_.update(energy_to_json(reading));
     report_["bytes_moved"] = bytes;
     std::ranges::copy(energy_rows(reading), std::back_inserter(rows_));
@@ -103,12 +105,15 @@ class BenchCommand : public Command {
   }
 
   void measure_steps(Session& session, const DeviceInfo& device) {
-    const Plan& plan = session.plan();
-    const std::vector<double> milliseconds = session.profile();
-    report_.update({{"steps", Json::array()}, {"remarks", plan.remarks}});
-    for (size_t k = 0; k < plan.steps.size(); ++k) {
-      report_["steps"].emplace_back(inspect(plan, plan.steps[k]))["milliseconds"] = milliseconds[k];
+    Json steps = Json::array();
+    std::vector<std::string> remarks;
+    for (const Plan* plan : session.plans()) {
+      for (const Step& step : plan->steps) steps.push_back(inspect(*plan, step));
+      remarks.insert(remarks.end(), plan->remarks.begin(), plan->remarks.end());
     }
+    const std::vector<double> milliseconds = session.profile();
+    for (size_t k = 0; k < steps.size(); ++k) steps[k]["milliseconds"] = milliseconds[k];
+    report_.update({{"steps", steps}, {"remarks", remarks}});
     if (device.peak_bytes_per_second == 0) return;
     report_.update({{"peak_bytes_per_s", device.peak_bytes_per_second},
                     {"peak_fp16_flops", device.peak_narrow_flops}});

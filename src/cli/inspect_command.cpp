@@ -41,7 +41,10 @@ class InspectCommand : public Command {
          {"route", route.empty() ? "(the defaults)" : route},
          {"weights", fmt::format("{:.1f} MB", report["weight_bytes"].get<double>() / 1e6)}});
     for (const Json& plan : report["plans"]) {
-      fmt::print("\nPlan for {}\n", printable(plan["serves"]));
+      const int segment = plan["segment"];
+      const Json wait = plan.value("wait", Json());
+      fmt::print("\nPlan for {}{}\n", printable(plan["serves"]),
+                 segment > 0 || !wait.is_null() ? fmt::format(", segment {}", segment) : "");
       if (!plan.contains("outputs")) continue;
       for (const Json& port : plan["outputs"]) {
         fmt::print("output {}: {} {}\n", printable(port["name"]), port["type"].get<std::string>(),
@@ -49,6 +52,11 @@ class InspectCommand : public Command {
       }
       fmt::print("activations: {:.1f} MB\n", plan["arena_bytes"].get<double>() / 1e6);
       print_steps(plan["steps"], plan["remarks"]);
+      if (wait.is_null()) continue;
+      fmt::print("Then the host waits, to read the size '{}' for {}\n",
+                 printable(fmt::format(
+                     "{}", fmt::join(wait["reads"].get<std::vector<std::string>>(), "', '"))),
+                 printable(wait["cause"]));
     }
   }
 

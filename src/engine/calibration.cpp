@@ -8,8 +8,10 @@
 #include "engine/activation_record.h"
 #include "engine/devices.h"
 #include "engine/explicit_state.h"
+#include "engine/later_segments.h"
 #include "engine/session.h"
 #include "onnx/samples.h"
+#include "onnx/segments/waits.h"
 #include "passes/precision.h"
 
 namespace dynotune {
@@ -25,7 +27,12 @@ class ProbedModel : public onnx::Model {
   std::string structure() const override { return model_->structure(); }
   const std::vector<Tensor>& weights() const override { return model_->weights(); }
   ir::Graph lower(const onnx::Binding& binding) const override {
-    return with_calibration_outputs(model_->lower(binding), details_);
+    const ir::Graph graph = model_->lower(binding);
+    ir::Graph probed = with_calibration_outputs(graph, details_);
+    for (const ir::Output& output : graph.outputs()) {
+      if (onnx::is_handed_over(output.name)) probed.add_output(output);
+    }
+    return probed;
   }
 
  private:
@@ -152,7 +159,8 @@ void calibrate_build(const Route& route, Compiler& compiler, const std::vector<S
 EngineImage build_for_samples(Compiler& compiler, const std::vector<Sample>& samples,
                               const Route& route) {
   calibrate_build(route, compiler, samples);
-  return compiler.build(bindings_of(*compiler.model(), samples), route);
+  return with_later_segments(
+      compiler, compiler.build(bindings_of(*compiler.model(), samples), route), samples);
 }
 
 }  // namespace dynotune

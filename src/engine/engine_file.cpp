@@ -71,8 +71,10 @@ class BlobList {
 Json binding_to_json(const onnx::Binding& binding) {
   Json values = Json::object();
   for (const auto& [name, tensor] : binding.values) values[name] = tensor_to_json(tensor);
-  return {
+  Json json{
       {"shapes", binding.shapes}, {"values", values}, {"ranges", ranges_to_json(binding.ranges)}};
+  if (!binding.waits.empty()) json["waits"] = binding.waits;
+  return json;
 }
 
 onnx::Binding binding_from_json(const Json& json) {
@@ -81,6 +83,7 @@ onnx::Binding binding_from_json(const Json& json) {
     binding.values[name] = tensor_from_json(tensor);
   // Format 1 has none.
   binding.ranges = ranges_from_json(json.value("ranges", Json::array()), binding.shapes);
+  binding.waits = json.value("waits", binding.waits);
   return binding;
 }
 

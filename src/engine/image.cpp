@@ -34,6 +34,7 @@ std::string key_of(const onnx::Binding& binding) {
   for (const auto& [extent, axes] : binding.ranges)
     key += fmt::format(" {}{}", extent.range.low, axes);
   for (const auto& [input, output] : binding.aliases) key += fmt::format(" {}={}", input, output);
+  if (!binding.waits.empty()) key += content_hash(fmt::format("{}", binding.waits));
   return key;
 }
 

@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "dynotune_version.h"
 #include "engine/shape_ranges.h"
+#include "onnx/segments/waits.h"
 
 namespace dynotune {
 namespace {
@@ -14,6 +15,17 @@ Json ports_to_json(const std::vector<Port>& ports) {
       list.push_back({{"name", port.name}, {"type", name_of(port.type)}, {"shape", port.shape}});
   }
   return list;
+}
+
+/// Null for a last segment.
+Json wait_to_json(const Plan& plan) {
+  std::vector<std::string> dimensions;
+  for (const Port& port : plan.outputs) {
+    for (std::int64_t k = 0; onnx::is_size(port.name) && k < element_count(port.shape); ++k)
+      dimensions.push_back(onnx::dimension_of_size(port.name, k));
+  }
+  const std::string cause = onnx::cause_of_wait(plan.requirements);
+  return cause.empty() ? Json() : Json{{"reads", dimensions}, {"cause", cause}};
 }
 
 Json knob_to_json(const Knob& knob) {
@@ -46,11 +58,13 @@ Json inspect(const EngineImage& image) {
     Json& entry = report["plans"].emplace_back(Json{{"shapes", each.binding.shapes},
                                                     {"ranges", ranges_to_json(each.binding.ranges)},
                                                     {"serves", describe(each.binding)},
+                                                    {"segment", each.binding.waits.size()},
                                                     {"steps", Json::array()}});
     if (!each.plan) continue;
     entry.update({{"inputs", ports_to_json(each.plan->inputs)},
                   {"outputs", ports_to_json(each.plan->outputs)},
                   {"states", ports_to_json(each.plan->states)},
+                  {"wait", wait_to_json(*each.plan)},
                   {"arena_bytes", each.plan->arena_bytes},
                   {"fingerprint", each.plan->fingerprint()},
                   {"remarks", each.plan->remarks}});

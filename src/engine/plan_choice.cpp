@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "engine/later_segments.h"
 #include "engine/range_cover.h"
 #include "engine/runtime.h"
 #include "onnx/state.h"
@@ -101,7 +102,7 @@ std::optional<ServingPlan> Runtime::find_in_ranges(const onnx::Binding& request)
 void Runtime::refuse(const onnx::Binding& request) const {
   std::vector<onnx::Binding> ranged;
   for (const ShapePlan& each : image_.plans) {
-    if (each.binding.ranges.empty()) continue;
+    if (each.binding.ranges.empty() || each.binding.waits != request.waits) continue;
     ranged.push_back(each.binding);
     if (const auto extents = extents_in(each.binding, request)) {
       fail<InputError>("the engine's shapes are strict, and node '{}' does not take {}",
@@ -111,9 +112,10 @@ void Runtime::refuse(const onnx::Binding& request) const {
   const auto padded = smallest_built(request.shapes);
   fail<InputError>("the engine was not built for {}, and its shapes are strict; {}",
                    describe(request),
-                   !ranged.empty() ? "its range is " + describe_span(ranged)
-                   : padded        ? "pad to " + describe({*padded})
-                                   : "no built shape is large enough to pad to");
+                   !ranged.empty()          ? "its range is " + describe_span(ranged)
+                   : !request.waits.empty() ? "give the size that it reads a range, with --dim"
+                   : padded                 ? "pad to " + describe({*padded})
+                                            : "no built shape is large enough to pad to");
 }
 
 /// Only threads that want the same plan wait for each other.
@@ -129,7 +131,7 @@ void Runtime::learn_around(const onnx::Binding& request) {
     if (tried_.size() >= kMostLearned) return;
     for (const RangePlan& each : ranges_) known.push_back(each.stored.binding);
   }
-  const onnx::Binding around = neighbourhood(model(), request, known);
+  const onnx::Binding around = segment_neighbourhood(model(), request, std::move(known));
   if (!around.ranges.empty()) learn(around);
 }
 

@@ -28,6 +28,7 @@ std::optional<std::map<std::string, Shape>> Runtime::smallest_built(
   std::optional<std::map<std::string, Shape>> best;
   std::int64_t least = 0;
   for (const ShapePlan& each : image_.plans) {
+    if (!each.binding.waits.empty()) continue;
     // A range serves the shape itself, or the nearest that it holds.
     onnx::Binding padded = each.binding;
     for (const auto& [extent, axes] : each.binding.ranges) {

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "engine/image.h"
+#include "engine/later_segments.h"
 #include "engine/range_cover.h"
 #include "engine/sequences.h"
 #include "onnx/samples.h"
@@ -108,6 +109,27 @@ void add_named_ranges(const onnx::Model& model, const SampleSources& sources,
   }
 }
 
+void add_shapes(const onnx::Model& model, const SampleSources& sources,
+                std::vector<Sample>& samples) {
+  const bool names_shapes = !sources.shapes.empty() || !sources.dimensions.empty();
+  if (!sources.ranges.empty()) {
+    add_named_ranges(model, sources, samples);
+  } else if (names_shapes || samples.empty()) {
+    add_exact_shapes(model, sources, samples);
+  }
+}
+
+/// Those that are of no input's dimension, and so may be of a size that the model waits for.
+std::map<std::string, ir::Range> take_other_ranges(const onnx::Model& model,
+                                                   SampleSources& sources) {
+  std::map<std::string, ir::Range> others = std::exchange(sources.ranges, {});
+  for (const onnx::TensorSpec& input : model.inputs()) {
+    for (const onnx::Dimension& each : input.dimensions.value_or(std::vector<onnx::Dimension>()))
+      sources.ranges.insert(others.extract(each.name));
+  }
+  return others;
+}
+
 }  // namespace
 
 void SampleSources::add_shape(const std::string& text) {
@@ -176,10 +198,13 @@ std::vector<Sample> gather_samples(const onnx::Model& model, const SampleSources
       add_range(model, whole, sources.strict_ranges, samples);
     return samples;
   }
-  const bool names_shapes = !sources.shapes.empty() || !sources.dimensions.empty();
-  if (sources.ranges.empty() && (names_shapes || samples.empty()))
-    add_exact_shapes(model, sources, samples);
-  if (!sources.ranges.empty()) add_named_ranges(model, sources, samples);
+  SampleSources of_inputs = sources;
+  const std::map<std::string, ir::Range> others = take_other_ranges(model, of_inputs);
+  add_shapes(model, of_inputs, samples);
+  if (others.empty()) return samples;
+  samples[0].later = cover_sizes(model, bindings_of(model, samples), others, sources.strict_ranges);
+  // This refuses the names, which the model does not have.
+  if (samples[0].later.empty()) add_named_ranges(model, sources, samples);
   return samples;
 }
 
@@ -227,6 +252,8 @@ std::vector<onnx::Binding> bindings_of(const onnx::Model& model,
     onnx::Binding binding = binding_to_build(model, sample);
     if (seen.insert(key_of(binding)).second) bindings.push_back(std::move(binding));
   }
+  for (const Sample& sample : samples)
+    std::ranges::copy(sample.later, std::back_inserter(bindings));
   return bindings;
 }
 

@@ -39,6 +39,8 @@ struct Sample {
   std::optional<onnx::Binding> served_by;
   /// For a model with state: it is the step after the sample before it.
   bool continues = false;
+  /// More to build: the segments after a wait, for the ranges that their sizes were given.
+  std::vector<onnx::Binding> later;
 };
 
 /// The shape of every input, as onnx::input_shapes gives it, but with `sizes` overriding `shapes`.
@@ -72,7 +74,7 @@ void drop_range_samples(std::vector<Sample>& samples);
 onnx::Binding binding_to_build(const onnx::Model& model, const Sample& sample);
 /// What to build, with nothing else to go by, so that `inputs` can run.
 onnx::Binding binding_to_build(const onnx::Model& model, const TensorMap& inputs);
-/// The distinct ones of `samples`, in order.
+/// The distinct ones of `samples`, in order, and then their later ones.
 std::vector<onnx::Binding> bindings_of(const onnx::Model& model,
                                        const std::vector<Sample>& samples);
 

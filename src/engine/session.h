@@ -1,10 +1,10 @@
 #pragma once
 
-#include "engine/workspace.h"
+#include "engine/handover.h"
 
 namespace dynotune {
 
-/// A plan's inputs and outputs at the true sizes of one request.
+/// The model's inputs and outputs at the true sizes of one request.
 struct Ports {
   std::vector<Port> inputs;
   std::vector<Port> outputs;
@@ -24,6 +24,14 @@ class Session {
   const Ports& ports() const { return current().ports; }
   /// For a range, its shapes are capacities.
   const Plan& plan() const { return *current().serving.loaded->plan; }
+  /// That of each segment that has run, and then plan().
+  std::vector<const Plan*> plans() const;
+
+  /// Whether a run of the selected request waits for a size. Each enqueue() must then follow a
+  /// find_sizes(), and until the first of those ports() has no outputs.
+  bool has_segments() const { return first_ && first_->waits; }
+  /// Runs every segment but the last on `inputs`, on the host or the device, and selects the last.
+  const Ports& find_sizes(std::span<void* const> inputs, void* stream);
 
   /// One inference. `addresses` has each input, then each output, on the host or the device. If an
   /// output is on the host it returns when that is written, and otherwise once the work is queued.
@@ -35,7 +43,7 @@ class Session {
   /// session's own, poisoned first. Bounded outputs are cut to their length. `inputs` may
   /// also say what state to start from, as engine/sequences.h describes.
   TensorMap run(const TensorMap& inputs);
-  /// The first half of run(): selects the plan, and copies the inputs to the device.
+  /// The first half of run(): selects the plan, copies the inputs to the device, and finds sizes.
   void load(const TensorMap& inputs);
 
   // These repeat the last run() or load(), on the buffers that still hold its inputs, and from
@@ -45,7 +53,7 @@ class Session {
   /// Queues `runs` inferences on the session's own stream; wait() waits for them.
   void replay(int runs);
   void wait();
-  /// The milliseconds that each step adds.
+  /// The milliseconds that each step of plans() adds.
   std::vector<double> profile();
 
   /// By default every load() starts the random operators from seed 0, so that two routes can be
@@ -57,14 +65,15 @@ class Session {
   const StateStore& state() const { return workspace_.state(); }
 
   LaunchCounts counts() const { return workspace_.counts(); }
-  /// The plan's constants, arena, inputs and outputs.
-  size_t device_bytes() const { return plan().constant_bytes() + plan().context_bytes(); }
+  /// The constants of plans(), and the largest arena with its inputs and outputs.
+  size_t device_bytes() const;
 
  private:
   struct Selection {
     ServingPlan serving;
     Ports ports;
     onnx::Binding request;
+    bool waits = false;
   };
   /// The addresses that a port takes.
   struct Stretch {
@@ -74,12 +83,18 @@ class Session {
   };
 
   const Selection& current() const;
+  std::shared_ptr<Selection> selection_for(onnx::Binding request);
   size_t port_count() const { return ports().inputs.size() + ports().outputs.size(); }
   /// The inputs, then the outputs.
   const Port& port(size_t number) const;
   Executor& executor(void* stream) { return workspace_.executor(current().serving, stream); }
   /// For timing, which has a stream of its own.
-  Executor& settled_executor();
+  Executor& settled_executor(const Selection& selection);
+  /// Queues the selected plan on memory of the device.
+  void launch(std::span<void* const> addresses, void* stream);
+  /// Where kernels find port number `number`: at `address` if they can, else in a copy.
+  void* usable_address(size_t number, void* address);
+  void require_address(size_t number, const void* address) const;
   /// Returns, by output, the input that has the same address.
   std::map<size_t, size_t> require_usable(std::span<void* const> addresses);
   void select_aliases(const std::map<size_t, size_t>& aliases);
@@ -89,16 +104,22 @@ class Session {
   void add_results();
   std::vector<void*> last_run_buffers();
   void upload(size_t first_port, size_t end_port);
+  void download_results();
+  std::vector<double> time_segments(int runs, bool include_transfers);
 
   std::shared_ptr<Runtime> runtime_;
   Backend& backend_;
   std::shared_ptr<void> stream_;
   Workspace workspace_;
+  Handover handover_;
   /// Kept only for its memory.
   std::vector<Stretch> stretches_;
   /// The latest requests, by key.
   std::map<std::string, std::shared_ptr<Selection>> selections_;
   std::shared_ptr<Selection> current_;
+  /// That of the request's first segment, and those that find_sizes() has run.
+  std::shared_ptr<Selection> first_;
+  std::vector<std::shared_ptr<Selection>> earlier_;
   std::int64_t selected_version_ = 0;
   bool repeats_noise_ = true;
   /// Those of `current_`.

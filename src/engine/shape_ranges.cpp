@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "onnx/segments/waits.h"
 #include "onnx/state.h"
 
 namespace dynotune {
@@ -11,7 +12,7 @@ using onnx::Binding;
 using onnx::RangedDimension;
 
 Binding range_between(const onnx::Model& model, const Binding& least, const Binding& most) {
-  Binding whole{most.shapes, most.values};
+  Binding whole{.shapes = most.shapes, .values = most.values, .waits = most.waits};
   if (model.state() != nullptr) {
     for (const auto& [name, input, axis, capacity] : model.state()->dimensions) {
       if (capacity == 0) continue;
@@ -39,6 +40,15 @@ Binding range_between(const onnx::Model& model, const Binding& least, const Bind
       });
       if (same == whole.ranges.end()) same = whole.ranges.insert(same, {extent});
       same->axes.emplace_back(input.name, axis);
+    }
+  }
+  for (const std::string& name : onnx::sizes_read(most)) {
+    for (int axis = 0; axis < std::ssize(most.shapes.at(name)); ++axis) {
+      const ir::Range range{least.shapes.at(name)[axis], most.shapes.at(name)[axis]};
+      if (range.low == range.high) continue;
+      const ir::Extent extent{onnx::dimension_of_size(name, axis), range,
+                              (range.low + range.high + 1) / 2};
+      whole.ranges.push_back({extent, {{name, axis}}});
     }
   }
   return whole;
@@ -91,6 +101,7 @@ std::optional<std::vector<std::int64_t>> extents_in(const Binding& binding,
     return a.first == b.first && a.second.bytes() == b.second.bytes();
   };
   if (shapes != request.shapes || binding.aliases != request.aliases ||
+      binding.waits != request.waits ||
       !std::ranges::equal(binding.values, request.values, same_value))
     return {};
   return extents;

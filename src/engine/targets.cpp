@@ -9,6 +9,7 @@
 #include "device/nvrtc.h"
 #include "engine/calibration.h"
 #include "engine/devices.h"
+#include "engine/later_segments.h"
 
 namespace dynotune {
 namespace {
@@ -50,10 +51,12 @@ void report_plain_loops(const DevicePlans& made) {
 }
 
 EngineImage build_target(const EngineImage& source, const std::vector<onnx::Binding>& bindings,
-                         const Route& route, const std::string& target) {
+                         const Route& route, const std::string& target,
+                         const std::vector<Sample>& samples = {}) {
   Compiler compiler(source.model, open_target(target));
   compiler.set_calibration(source.calibration);
   EngineImage made = compiler.build(bindings, route_for_target(route, target, compiler.backend()));
+  if (!samples.empty()) made = with_later_segments(compiler, std::move(made), samples);
   report_plain_loops(made);
   return made;
 }
@@ -114,7 +117,7 @@ EngineImage build_for_targets(const std::shared_ptr<const onnx::Model>& model,
                               const std::vector<Sample>& samples, const Route& route,
                               const std::vector<std::string>& targets) {
   EngineImage image = build_target({{}, model, calibration_for(model, samples, route, targets)},
-                                   bindings_of(*model, samples), route, targets.at(0));
+                                   bindings_of(*model, samples), route, targets.at(0), samples);
   add_targets(image, route, targets);
   return image;
 }

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "engine/handover.h"
+
 namespace dynotune {
 namespace {
 
@@ -24,6 +26,8 @@ Workspace::Workspace(const Runtime& runtime)
     const Plan& plan = *each.plan;
     arena_bytes = std::max<size_t>(arena_bytes, plan.arena_bytes);
     extents = std::max(extents, extent_count(plan));
+    // Segments differ in their ports.
+    if (ends_in_wait(plan) || !each.binding.waits.empty()) continue;
     port_rooms_.resize(plan.inputs.size() + plan.outputs.size());
     for (size_t k = 0; k < port_rooms_.size(); ++k) {
       const Port& port =
@@ -32,9 +36,12 @@ Workspace::Workspace(const Runtime& runtime)
     }
   }
   reserve(arena_bytes, extents);
-  // Any address will do until a run gives the true ones.
-  const std::vector<void*> nowhere(port_rooms_.size(), arena_.memory.get());
-  for (const std::shared_ptr<LoadedPlan>& loaded : plans) prepared(loaded).get_ready(nowhere);
+  for (const std::shared_ptr<LoadedPlan>& loaded : plans) {
+    // Any address will do until a run gives the true ones.
+    const std::vector<void*> nowhere(loaded->plan->inputs.size() + loaded->plan->outputs.size(),
+                                     arena_.memory.get());
+    prepared(loaded).get_ready(nowhere);
+  }
 }
 
 bool Workspace::grow(Block& block, size_t bytes) {
@@ -111,6 +118,12 @@ void* Workspace::port_copy(size_t port, size_t bytes) {
   port_copies_.resize(std::max(port_copies_.size(), port + 1));
   grow(port_copies_[port], std::max(bytes, port < port_rooms_.size() ? port_rooms_[port] : 0));
   return port_copies_[port].memory.get();
+}
+
+void* Workspace::handed_over(const std::string& name, size_t bytes) {
+  Block& block = handed_over_[name];
+  grow(block, bytes);
+  return block.memory.get();
 }
 
 LaunchCounts Workspace::counts() const {

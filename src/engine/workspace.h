@@ -15,6 +15,8 @@ class Workspace {
   Executor& executor(const ServingPlan& serving, void* stream);
   /// Device memory for port number `port`, where the caller's cannot be used.
   void* port_copy(size_t port, size_t bytes);
+  /// Device memory for an output of a segment that ends in a wait. It moves only to grow.
+  void* handed_over(const std::string& name, size_t bytes);
   LaunchCounts counts() const;
   BuiltInStates& built_in() { return built_in_; }
   StateStore& state() { return state_; }
@@ -44,6 +46,7 @@ class Workspace {
   Block extents_;
   std::vector<std::int32_t> written_extents_;
   std::vector<Block> port_copies_;
+  std::map<std::string, Block> handed_over_;
   /// For each port, the most that a range needs.
   std::vector<size_t> port_rooms_;
   std::map<const LoadedPlan*, Prepared> prepared_;

@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "exec/reports.h"
 #include "measure/statistics.h"
+#include "onnx/segments/waits.h"
 
 namespace dynotune::exec {
 namespace {
@@ -132,21 +133,30 @@ void dump_raw(const TensorMap& tensors, std::string_view role) {
 
 }  // namespace
 
-void report_layers(const EngineImage& image, const ReportSettings& settings) {
+void report_layers(const EngineImage& whole, const ReportSettings& settings) {
   if (!settings.layers.is_wanted()) return;
-  const Plan& plan = *image.plans[0].plan;
-  const std::vector<std::string> names = layer_names(plan);
   Json layers = Json::array();
-  for (size_t k = 0; k < names.size() && settings.verbosity != "none"; ++k) {
-    layers.push_back(settings.verbosity == "detailed"
-                         ? detailed_layer(plan, plan.steps[k], names[k])
-                         : Json(names[k]));
+  size_t segments_seen = 0;
+  for (const ShapePlan& each : whole.plans) {
+    if (each.binding.waits.size() != segments_seen) continue;
+    ++segments_seen;
+    const std::vector<std::string> names = layer_names(*each.plan);
+    for (size_t k = 0; k < names.size() && settings.verbosity != "none"; ++k) {
+      layers.push_back(settings.verbosity == "detailed"
+                           ? detailed_layer(*each.plan, each.plan->steps[k], names[k])
+                           : Json(names[k]));
+    }
   }
+  // Only a last segment has the model's outputs.
+  EngineImage image = whole;
+  std::erase_if(image.plans, [](const ShapePlan& each) { return ends_in_wait(*each.plan); });
+  if (image.plans.empty()) fail<InputError>("the engine has no plan for its last segment yet");
+  const Plan& plan = *image.plans[0].plan;
   Json tensors = Json::array();
   std::vector<std::string> bindings;
   for (const auto side : {&Plan::inputs, &Plan::outputs}) {
     for (size_t k = 0; k < (plan.*side).size(); ++k) {
-      if ((plan.*side)[k].is_length) continue;
+      if ((plan.*side)[k].is_length || onnx::is_held((plan.*side)[k].name)) continue;
       tensors.push_back(io_tensor(image, side, k));
       bindings.push_back((plan.*side)[k].name);
     }
@@ -184,7 +194,9 @@ void report_tensors(const Plan& plan, const TensorMap& inputs, const TensorMap& 
 void report_profile(Session& session, const ReportSettings& settings) {
   constexpr int kRuns = 5;
   if (!settings.profile.is_wanted()) return;
-  const std::vector<std::string> names = layer_names(session.plan());
+  std::vector<std::string> names;
+  for (const Plan* plan : session.plans())
+    std::ranges::copy(layer_names(*plan), std::back_inserter(names));
   std::vector<std::vector<double>> times(names.size());
   double total = 0;
   for (int run = 0; run < kRuns; ++run) {

@@ -64,7 +64,8 @@ class Lane {
       if (buffer.host) std::ranges::copy(bytes, static_cast<char*>(buffer.host.get()));
       backend_.copy(buffer.device.get(), bytes.data(), bytes.size(), stream_.get());
     }
-    for (const Port& port : ports.outputs) add(outputs_, port);
+    find_sizes();
+    for (const Port& port : session_.ports().outputs) add(outputs_, port);
     for (Flight& flight : flights_) {
       for (int k = 0; k < (includes_transfers_ ? 4 : 2); ++k)
         flight.marks.emplace_back(backend_.device().kind == "cuda", settings.spins);
@@ -85,6 +86,7 @@ class Lane {
     }
     (mark++)->set(stream());
     flight.enqueue.start = clock.milliseconds();
+    find_sizes();
     session_.enqueue(addresses_, stream());
     flight.enqueue.end = clock.milliseconds();
     (mark++)->set(stream());
@@ -120,8 +122,18 @@ class Lane {
     Span enqueue;
   };
 
+  /// With the same noise each time, so that the outputs keep their buffers.
+  void find_sizes() {
+    if (!session_.has_segments()) return;
+    session_.built_in().seed(0);
+    const Ports& ports = session_.find_sizes(addresses_, stream());
+    if (!outputs_.empty() &&
+        !std::ranges::equal(ports.outputs, outputs_, {}, bytes_of, &Buffer::bytes))
+      fail("the sizes of the outputs changed from one run to the next");
+  }
+
   const Buffer& add(std::vector<Buffer>& buffers, const Port& port) {
-    const size_t bytes = element_count(port.shape) * size_of(port.type);
+    const size_t bytes = bytes_of(port);
     buffers.push_back({bytes, backend_.allocate(bytes),
                        includes_transfers_ ? host_memory(backend_, bytes) : nullptr});
     addresses_.push_back(buffers.back().device.get());

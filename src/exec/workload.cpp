@@ -10,6 +10,7 @@
 #include "engine/calibration.h"
 #include "engine/devices.h"
 #include "engine/engine_file.h"
+#include "engine/later_segments.h"
 #include "engine/refit.h"
 #include "engine/shape_ranges.h"
 #include "engine/targets.h"
@@ -18,6 +19,7 @@
 #include "onnx/new_weights.h"
 #include "onnx/port_types.h"
 #include "onnx/samples.h"
+#include "onnx/segments/waits.h"
 
 namespace dynotune::exec {
 namespace {
@@ -103,7 +105,8 @@ EngineImage Workload::build(const Route& route, const std::vector<std::string>& 
   const Route whole = flags_route_.with(route);
   calibrate_for(whole, *compiler_, samples_);
   const std::vector<onnx::Binding> bindings = bindings_to_build(model(), settings_.build, samples_);
-  if (resolved.size() != bindings.size()) return compiler_->build(bindings, whole);
+  if (resolved.size() != bindings.size())
+    return with_later_segments(*compiler_, compiler_->build(bindings, whole), samples_);
   std::vector<ShapePlan> plans;
   plans.reserve(bindings.size());
   for (size_t k = 0; k < bindings.size(); ++k)
@@ -149,6 +152,12 @@ void Workload::prepare_references() {
     }
     require_known(pair.references, names_of(model().outputs()), "output");
     const ir::Graph graph = model().lower(binding);
+    if (const std::string cause = onnx::cause_of_wait(graph.requirements); !cause.empty()) {
+      fail<InputError>(
+          "reference files need the outputs' shapes, which only a run can tell: {}. Use `dynotune "
+          "run --reference`",
+          cause);
+    }
     for (const ir::Output& output : graph.outputs()) {
       if (const TensorEntry* file = find_entry(pair.references, output.name))
         sample.reference[output.name] = read_reference(file->value, graph, output);

@@ -50,7 +50,10 @@ std::vector<Case> group_into_cases(const onnx::Model& model, const std::vector<S
     const size_t held_out = count < 3 ? 0 : std::max<size_t>(count / 4, 1);
     each.searched = std::clamp<size_t>(searched.value_or(count - held_out), 1, count);
   }
-  return with_ranges_thinned(model, std::move(cases));
+  cases = with_ranges_thinned(model, std::move(cases));
+  for (const Sample& sample : samples)
+    std::ranges::copy(sample.later, std::back_inserter(cases[0].untried));
+  return cases;
 }
 
 std::set<std::string> batched_inputs(const onnx::Model& model) {
@@ -159,6 +162,7 @@ std::vector<Case> unpack_cases(const Json& json, std::string_view bytes) {
 Json binding_to_json(const onnx::Binding& binding) {
   Json json{{"shapes", binding.shapes}, {"values", Json::object()}};
   if (!binding.ranges.empty()) json["ranges"] = ranges_to_json(binding.ranges);
+  if (!binding.waits.empty()) json["waits"] = binding.waits;
   for (const auto& [name, tensor] : binding.values) {
     json["values"][name] = {
         {"type", name_of(tensor.type())},
@@ -171,6 +175,7 @@ onnx::Binding binding_from_json(const Json& json) {
   onnx::Binding binding;
   json.at("shapes").get_to(binding.shapes);
   binding.ranges = ranges_from_json(json.value("ranges", Json::array()), binding.shapes);
+  binding.waits = json.value("waits", binding.waits);
   for (const auto& [name, stored] : json.at("values").items()) {
     const DType type = stored_type(stored.at("type"));
     const Shape& shape = binding.shapes.at(name);

@@ -27,6 +27,10 @@ std::vector<Value> Lowering::run(const Block& block, const std::vector<Value>& a
     if (block.inputs[k] != kAbsent) values_[block.inputs[k]] = arguments[k];
   }
   for (const Call& call : block.calls) run(call);
+  return results_of(block);
+}
+
+std::vector<Value> Lowering::results_of(const Block& block) const {
   std::vector<Value> results;
   for (const Slot slot : block.outputs) {
     require(value_of(slot).has_value(), "a graph's output has no name");
@@ -160,6 +164,18 @@ Value Lowering::make_sequence(std::vector<Value> tensors) {
 const std::vector<Value>* Lowering::sequence_of(Value value) const {
   const auto found = sequences_.find(value);
   return found == sequences_.end() ? nullptr : &found->second;
+}
+
+TrueShape shape_in(const Binding& binding, const std::string& name) {
+  const auto shape = binding.shapes.find(name);
+  if (shape == binding.shapes.end()) fail<InputError>("input '{}' is missing", name);
+  TrueShape sizes(shape->second.begin(), shape->second.end());
+  for (int slot = 0; slot < std::ssize(binding.ranges); ++slot) {
+    for (const auto& [input, axis] : binding.ranges[slot].axes) {
+      if (input == name) sizes.at(axis) = ir::extent(slot, binding.ranges[slot].extent.range);
+    }
+  }
+  return sizes;
 }
 
 }  // namespace dynotune::onnx

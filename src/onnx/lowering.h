@@ -20,6 +20,10 @@ class Lowering {
 
   /// Lowers `block` on `arguments`, and gives its outputs. A loop's body is run many times.
   std::vector<ir::Value> run(const Block& block, const std::vector<ir::Value>& arguments);
+  /// Throws an InputError that names the node.
+  void run(const Call& call);
+  /// Of a block whose calls have been run.
+  std::vector<ir::Value> results_of(const Block& block) const;
 
   std::optional<ir::Value> value_of(Slot slot) const;
   /// For the nodes that follow, `value`, which has the same elements, stands for the slot's.
@@ -47,7 +51,6 @@ class Lowering {
   std::uint64_t noise_draws = 0;
 
  private:
-  void run(const Call& call);
   void lower(const Call& call);
   /// Gives the node's results.
   std::vector<ir::Value> lower_over_ranges(const Call& call, Node& node);
@@ -60,5 +63,8 @@ class Lowering {
   std::set<ir::Value> four_bit_values_;
   int work_ = 0;
 };
+
+/// The sizes that `binding` gives `name`, with an extent for each that has a range.
+TrueShape shape_in(const Binding& binding, const std::string& name);
 
 }  // namespace dynotune::onnx

@@ -11,6 +11,8 @@
 #include "onnx/operators.h"
 #include "onnx/ranges/computed_sizes.h"
 #include "onnx/resolved_model.h"
+#include "onnx/segments/segment_lowering.h"
+#include "onnx/segments/waits.h"
 
 namespace dynotune::onnx {
 namespace {
@@ -26,6 +28,8 @@ class ImportedModel final : public Model {
       if (document_.is_cut && !needed[k]) continue;
       const Declaration& input = document_.graph.inputs[k];
       if (input.spec.name.empty()) fail<InputError>("an input has no name");
+      if (is_handed_over(input.spec.name))
+        fail<InputError>("the name of input '{}' is reserved", input.spec.name);
       if (!input.has_type) {
         faults.push_back(
             fmt::format("{} (input '{}')",
@@ -56,12 +60,8 @@ class ImportedModel final : public Model {
 
   ir::Graph lower(const Binding& binding) const override {
     Lowering lowering(resolved_);
-    for (const RangedDimension& each : binding.ranges)
-      lowering.graph.extents.push_back(each.extent);
-    std::vector<ir::Value> arguments;
-    arguments.reserve(inputs_.size());
-    for (const TensorSpec& input : inputs_) arguments.push_back(bind(input, binding, lowering));
-    const std::vector<ir::Value> results = lowering.run(resolved_.main, arguments);
+    if (const auto stop = start(binding, lowering).run_to_end()) return lower_until(*stop, binding);
+    const std::vector<ir::Value> results = lowering.results_of(resolved_.main);
 
     std::map<std::string_view, int> carried_by_output;
     for (int k = 0; k < std::ssize(inputs_); ++k) {
@@ -82,6 +82,8 @@ class ImportedModel final : public Model {
         fail<InputError>("output '{}' is declared as {}, but the model computes {}",
                          declared.spec.name, name_of(declared.spec.type), name_of(type));
       }
+      if (is_handed_over(declared.spec.name))
+        fail<InputError>("the name of output '{}' is reserved", declared.spec.name);
       if (!added.insert(declared.spec.name).second) continue;
       if (const auto input = carried_by_output.find(declared.spec.name);
           input != carried_by_output.end()) {
@@ -95,6 +97,38 @@ class ImportedModel final : public Model {
   }
 
  private:
+  SegmentLowering start(const Binding& binding, Lowering& lowering) const {
+    for (const RangedDimension& each : binding.ranges)
+      lowering.graph.extents.push_back(each.extent);
+    for (size_t k = 0; k < inputs_.size(); ++k)
+      lowering.rebind(resolved_.main.inputs[k], bind(inputs_[k], binding, lowering));
+    return {resolved_.main, binding, lowering};
+  }
+
+  ir::Graph lower_until(const SegmentLowering::Stop& stop, const Binding& binding) const {
+    if (!binding.states.empty())
+      fail<InputError>("{}; and a model with state cannot wait for a size", stop.cause);
+    // Callers know the outputs' shapes of such a model beforehand, and must for every request.
+    if (binding.waits.empty() && !binding.ranges.empty() && is_one_segment_when_least(binding))
+      throw InputError(stop.cause);
+    Lowering lowering(resolved_);
+    start(binding, lowering).end_at(stop);
+    add_built_in_states(lowering);
+    return with_computed_sizes_loaded(lowering);
+  }
+
+  bool is_one_segment_when_least(Binding binding) const {
+    for (const auto& [extent, axes] : std::exchange(binding.ranges, {})) {
+      for (const auto& [name, axis] : axes) binding.shapes[name][axis] = extent.range.low;
+    }
+    try {
+      Lowering lowering(resolved_);
+      return !start(binding, lowering).run_to_end();
+    } catch (const InputError&) {
+      return false;
+    }
+  }
+
   void declare_outputs(std::vector<std::string>& faults) {
     if (document_.graph.outputs.empty()) fail<InputError>("it has no outputs");
     std::set<std::string_view> seen;
@@ -108,15 +142,8 @@ class ImportedModel final : public Model {
 
   static ir::Value bind(const TensorSpec& input, const Binding& binding, Lowering& lowering) {
     const auto shape = binding.shapes.find(input.name);
-    if (shape == binding.shapes.end()) fail<InputError>("input '{}' is missing", input.name);
-    require_allowed_shape(input, shape->second);
-    TrueShape sizes(shape->second.begin(), shape->second.end());
-    for (int slot = 0; slot < std::ssize(binding.ranges); ++slot) {
-      for (const auto& [name, axis] : binding.ranges[slot].axes) {
-        if (name == input.name)
-          sizes.at(axis) = ir::extent(slot, binding.ranges[slot].extent.range);
-      }
-    }
+    if (shape != binding.shapes.end()) require_allowed_shape(input, shape->second);
+    const TrueShape sizes = shape_in(binding, input.name);
     const bool is_state = binding.states.contains(input.name);
     const ir::Value value = lowering.ranges.set(
         lowering.graph.input(input.name, input.type, shape->second,

@@ -49,6 +49,8 @@ struct Binding {
   std::map<std::string, std::string> aliases;
   /// By input: the output that is its next value. A model with state fills this in for itself.
   std::map<std::string, std::string> states;
+  /// For each segment before this one, the outputs that it handed over; see onnx/segments/waits.h.
+  std::vector<std::vector<std::string>> waits;
 };
 
 struct StateLayout;
@@ -84,6 +86,7 @@ class Model {
   virtual const StateLayout* state() const { return nullptr; }
 
   /// The graph for `binding`, with one Input per entry of inputs(), in order, and its states.
+  /// If the model must wait for a size, that is the graph of one segment.
   /// Throws InputError for shapes that the model does not allow, or ranges that it cannot take,
   /// naming the input or the node.
   virtual ir::Graph lower(const Binding& binding) const = 0;

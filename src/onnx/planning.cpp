@@ -53,8 +53,7 @@ bool Planning::depends_on_data(Value value) {
 
 Tensor Planning::known(Value value) {
   require(!depends_on_data(value),
-          "what it must know when planning depends on data computed at run time. "
-          "--output-tensor NAME cuts the graph earlier");
+          "what it must know when planning depends on data computed at run time");
   std::set<Value> missing;
   for (std::vector<Value> pending{value}; !pending.empty();) {
     const Value next = pending.back();

@@ -79,7 +79,8 @@ class FusedNode::Lane {
       const auto given = given_.find(port.name);
       addresses_.push_back(given != given_.end() ? const_cast<void*>(given->second) : spare(port));
     }
-    if (std::ranges::any_of(ports.outputs, &Port::is_length)) return run_through_host(context);
+    if (session_->has_segments() || std::ranges::any_of(ports.outputs, &Port::is_length))
+      return run_through_host(context);
     for (const Port& port : ports.outputs) {
       const auto wanted = node_.outputs_.find(port.name);
       addresses_.push_back(wanted != node_.outputs_.end()
@@ -142,17 +143,17 @@ class FusedNode::Lane {
     const bool is_input = addresses_.size() < session_->ports().inputs.size();
     DeviceMemory& memory = (is_input ? spare_inputs_ : spare_outputs_)[port.name];
     if (memory) return memory.get();
-    if (is_input && reads(session_->plan(), port)) {
+    if (is_input && (session_->has_segments() || reads(session_->plan(), port))) {
       fail<InputError>(
           "ONNX Runtime does not pass '{}' to the engine that reads it. It leaves out inputs that "
           "only subgraphs read, and renames tensors of models precompiled by release 0.1.0",
           port.name);
     }
-    memory = backend_.allocate(element_count(port.shape) * size_of(port.type));
+    memory = backend_.allocate(bytes_of(port));
     return memory.get();
   }
 
-  /// A bounded output's size must be known before ONNX Runtime allocates it.
+  /// A size that depends on data must be known before ONNX Runtime allocates it.
   void run_through_host(OrtKernelContext* context) {
     TensorMap inputs = binding_.values;
     const std::vector<Port>& ports = session_->ports().inputs;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "onnx/operators.h"
+#include "onnx/segments/waits.h"
 #include "ort_provider/model_writer.h"
 
 namespace dynotune::ort {
@@ -101,6 +102,12 @@ std::vector<Nodes> group_by_wave(const Nodes& nodes, const Refusals& refusals) {
   return parts;
 }
 
+/// Where a model waits for a size, ONNX Runtime runs that node, between two engines.
+void require_one_segment(const onnx::Model& model, const onnx::Binding& binding) {
+  const std::string cause = onnx::cause_of_wait(model.lower(binding).requirements);
+  if (!cause.empty()) throw InputError(cause);
+}
+
 /// Lowers the part, if its shapes are known, and refuses the node at which that fails.
 bool refuses_one_of(const Nodes& part, const OrtGraph* graph, const KnownInputs& known,
                     Refusals& refusals) {
@@ -110,7 +117,7 @@ bool refuses_one_of(const Nodes& part, const OrtGraph* graph, const KnownInputs&
   try {
     const auto model = PartialModel(graph, part, outputs).borrowed();
     const auto bindings = known.bindings_for(*model, KnownInputs::Guess::leading);
-    if (!bindings.empty()) model->lower(bindings[0]);
+    if (!bindings.empty()) require_one_segment(*model, bindings[0]);
   } catch (const InputError& error) {
     const std::string cause = error.what();
     for (const OrtNode* node : part) {
@@ -166,7 +173,7 @@ bool runs_whole(const OrtGraph* graph, const KnownInputs& known, const Options& 
     // Each value of an input that decides a shape would get a plan of its own.
     if (bindings.empty() || std::ranges::any_of(model->inputs(), &onnx::TensorSpec::feeds_shape))
       return false;
-    for (const onnx::Binding& binding : bindings) model->lower(binding);
+    for (const onnx::Binding& binding : bindings) require_one_segment(*model, binding);
     return true;
   } catch (const InputError&) {
     return false;

@@ -171,10 +171,6 @@ def test_data_that_breaks_the_model_is_an_error_and_the_next_run_is_right(body, 
 @pytest.mark.parametrize(
     ("body", "complaint"),
     [
-        (
-            "top = ReduceMax<keepdims=0>(score) end = Cast<to=7>(top) y = Range(i0, end, i1)",
-            "nothing bounds it",
-        ),
         ("keys = Transpose(kept) y = MatMul(kept, keys)", "more than one axis"),
         ("y = Squeeze(kept)", "it needs axes"),
         ("y = Hardmax<axis=0>(kept)", "depends on data"),

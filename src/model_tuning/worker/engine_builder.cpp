@@ -9,6 +9,7 @@
 #include "engine/calibration.h"
 #include "engine/devices.h"
 #include "engine/engine_file.h"
+#include "engine/later_segments.h"
 #include "engine/session.h"
 #include "model_tuning/protocol.h"
 #include "model_tuning/quantized_space.h"
@@ -52,8 +53,10 @@ class SessionRunner : public Runner {
       std::ranges::transform(least, once, least.begin(), std::ranges::min);
     }
     std::map<std::string, double> by_site;
-    for (size_t at = 0; at < least.size(); ++at)
-      by_site[session_.plan().steps[at].site] += least[at];
+    size_t at = 0;
+    for (const Plan* plan : session_.plans()) {
+      for (const Step& step : plan->steps) by_site[step.site] += least.at(at++);
+    }
     return by_site;
   }
 
@@ -92,10 +95,20 @@ class BuiltEngine : public BuiltRoute {
     std::vector<onnx::Binding> bindings;
     bindings.reserve(cases.size());
     for (const Case& each : cases) bindings.push_back(each.binding);
+    std::vector<CompiledShape> shapes = compiler_->compile_all(bindings, route);
+    std::vector<Sample> samples;
+    for (const Case& each : cases) std::ranges::copy(each.samples, std::back_inserter(samples));
+    const EngineImage first = compiler_->image_of(route, {shapes.begin(), shapes.end()});
+    for (const onnx::Binding& binding : later_bindings(*compiler_, first, samples))
+      shapes.push_back(compiler_->compile(binding, route));
+    has_segments_ = shapes.size() > first.plans.size();
+
     std::vector<ShapePlan> plans;
-    for (CompiledShape& shape : compiler_->compile_all(bindings, route)) {
+    size_t segments_seen = 0;
+    for (CompiledShape& shape : shapes) {
       const Plan& plan = *shape.plan;
-      if (plans.empty()) {
+      if (shape.binding.waits.size() == segments_seen) {
+        ++segments_seen;
         add_sites(shape, facts_);
         for (const Step& step : plan.steps) facts_.bytes_moved += plan.bytes_moved(step);
       }
@@ -124,9 +137,9 @@ class BuiltEngine : public BuiltRoute {
 
   std::shared_ptr<Runner> start(const TensorMap& inputs) override {
     // A route that only repeats an earlier plan never gets this far.
-    // The steps inside a sequence may need plans that are not timed.
-    if (!runtime_)
-      runtime_ = std::make_shared<Runtime>(compiler_, image_, image_.model->state() == nullptr);
+    // The steps inside a sequence, and sizes that noise decides, may need plans that are not timed.
+    const bool is_strict = image_.model->state() == nullptr && !has_segments_;
+    if (!runtime_) runtime_ = std::make_shared<Runtime>(compiler_, image_, is_strict);
     return std::make_shared<SessionRunner>(runtime_, inputs);
   }
 
@@ -134,6 +147,7 @@ class BuiltEngine : public BuiltRoute {
   std::shared_ptr<Compiler> compiler_;
   std::vector<onnx::Binding> untried_;
   EngineImage image_;
+  bool has_segments_ = false;
   BuildFacts facts_;
   std::shared_ptr<Runtime> runtime_;
 };

@@ -131,8 +131,7 @@ void SizeAlgebra::require_bounded(const Expr& size) const {
   for (const size_t place : computed_in(graph_, size)) {
     if (computed_[place].range.high < kAnySize.high) continue;
     fail<InputError>(
-        "its size depends on data, and nothing bounds it. A Min with a constant, before it, would; "
-        "--output-tensor NAME cuts the graph earlier");
+        "its size depends on data, and nothing bounds it, as a Min with a constant would");
   }
 }
 

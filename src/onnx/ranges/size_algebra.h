@@ -39,6 +39,8 @@ class SizeAlgebra {
   /// `holds` may load, and is tested on the device.
   void check(const ir::Expr& holds, std::string origin);
   const std::vector<Check>& checks() const { return checks_; }
+  /// An earlier segment has made them.
+  void forget_checks() { checks_.clear(); }
   /// Checks count only where this holds, as in the branch that is taken.
   ir::Expr guard = ir::always();
 

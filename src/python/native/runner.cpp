@@ -3,13 +3,13 @@
 #include <algorithm>
 
 #include "device/capture.h"
+#include "device/run_order.h"
 #include "engine/runtime.h"
 #include "onnx/state.h"
 #include "python/native/bindings.h"
 #include "python/native/conversions.h"
 #include "python/native/dlpack_array.h"
 #include "python/native/interruption.h"
-#include "python/native/run_order.h"
 
 namespace dynotune::python {
 namespace {
@@ -53,7 +53,8 @@ class Runner {
       input.shape = shape_of(array);
       context_.set_input_shape(input.name, input.shape);
     }
-    output_shapes_ = is_unchanged && !shapes_follow_values_ ? shapes : select_plan(stream);
+    output_shapes_ =
+        is_unchanged && !shapes_follow_values_ && !has_segments_ ? shapes : select_plan(stream);
     return output_shapes_;
   }
 
@@ -65,7 +66,7 @@ class Runner {
       context_.set_output(outputs_[k].name, const_cast<void*>(array.data()));
     }
     enqueue(reinterpret_cast<void*>(stream_number), wait || has_bounded_outputs_);
-    if (!has_bounded_outputs_) return nb::none();
+    if (!has_bounded_outputs_ && !has_segments_) return nb::none();
     nb::list shapes;
     for (const TensorInfo& output : outputs_)
       shapes.append(tuple_of(context_.result_shape(output.name)));
@@ -105,10 +106,17 @@ class Runner {
     order_.note_ended();
   }
 
-  nb::object select_plan(std::uintptr_t stream) {
+  nb::object select_plan(std::uintptr_t stream_number) {
+    void* const stream = reinterpret_cast<void*>(stream_number);
     run_interruptibly([&] {
       // The context reads those values on another stream, so they must be written by then.
-      if (shapes_follow_values_) backend_.synchronize(reinterpret_cast<void*>(stream));
+      if (shapes_follow_values_) backend_.synchronize(stream);
+      has_segments_ = context_.has_segments();
+      if (has_segments_) {
+        const cuda::CaptureShield shield(capture_holding_gil);
+        order_.wait_for_last_run(stream);
+        context_.find_sizes(stream);
+      }
       for (TensorInfo& output : outputs_) output = context_.tensor(output.name);
     });
     nb::list shapes;
@@ -141,9 +149,11 @@ class Runner {
   bool shapes_follow_values_;
   bool has_bounded_outputs_;
   bool has_growing_state_;
+  bool has_segments_ = false;
   std::vector<Array> arrays_;
-  /// Last, so that it has waited for the GPU before the context's memory is freed.
-  RunOrder order_;
+  /// Runs share the context's memory, and Python code changes streams freely. Last, so that it has
+  /// waited for the GPU before that memory is freed.
+  cuda::RunOrder order_;
 };
 
 }  // namespace

@@ -1,12 +1,14 @@
 #pragma once
 
+#include <utility>
+
 #include "device/cuda_handles.h"
 #include "device/fork.h"
 
-namespace dynotune::python {
+namespace dynotune::cuda {
 
-/// A context's runs share its working memory, and Python code changes streams freely. So each run
-/// waits, on the GPU, for the one before. The earlier stream may be gone by then; an event is not.
+/// Lets a stream or the host wait for a context's last run. That run's stream may be gone by then;
+/// an event is not.
 class RunOrder {
  public:
   /// -1 for the CPU, where a run has ended when it returns.
@@ -14,20 +16,25 @@ class RunOrder {
   RunOrder(const RunOrder&) = delete;
   RunOrder& operator=(const RunOrder&) = delete;
   ~RunOrder() {
-    if (is_pending_ && !cuda::is_lost_to_fork())
-      (void)CUDA_DRIVER(cuEventSynchronize)(event_.get());
+    if (is_pending_ && !is_lost_to_fork()) (void)CUDA_DRIVER(cuEventSynchronize)(event_.get());
   }
 
   void wait_for_last_run(void* stream) const {
     if (!is_pending_) return;
-    const cuda::ContextScope scope(ordinal_);
+    const ContextScope scope(ordinal_);
     CUDA_CALL(cuStreamWaitEvent, static_cast<CUstream>(stream), event_.get(), 0);
+  }
+
+  void wait_on_host() {
+    if (!std::exchange(is_pending_, false)) return;
+    const ContextScope scope(ordinal_);
+    CUDA_CALL(cuEventSynchronize, event_.get());
   }
 
   void note_queued(void* stream) {
     if (ordinal_ < 0) return;
-    const cuda::ContextScope scope(ordinal_);
-    if (!event_) event_ = cuda::make_event(false);
+    const ContextScope scope(ordinal_);
+    if (!event_) event_ = make_event(false);
     CUDA_CALL(cuEventRecord, event_.get(), static_cast<CUstream>(stream));
     is_pending_ = true;
   }
@@ -36,8 +43,8 @@ class RunOrder {
 
  private:
   int ordinal_;
-  cuda::Event event_;
+  Event event_;
   bool is_pending_ = false;
 };
 
-}  // namespace dynotune::python
+}  // namespace dynotune::cuda
