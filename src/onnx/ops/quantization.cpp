@@ -144,7 +144,7 @@ void add_quantization(OperatorTable& table) {
                           kNote};
   set_range_use(table, RangeUse::follows,
                 {"QuantizeLinear", "DequantizeLinear", "MatMulInteger", "QLinearMatMul"});
-  set_range_use(table, RangeUse::minds_padding, {"DynamicQuantizeLinear"});
+  set_range_use(table, RangeUse::minds_padding, {"DynamicQuantizeLinear", "ConvInteger"});
 }
 
 }  // namespace dynotune::onnx

@@ -35,7 +35,21 @@ std::vector<Squash> activations_of(const Node& node, std::vector<std::string> de
   return functions;
 }
 
+void require_only_time_and_batch_ranged(Node& node) {
+  compact_inputs(node);
+  const size_t batch_of_state = node.flag("layout") ? 0 : 1;
+  for (size_t position = 0; position < node.input_count(); ++position) {
+    const TrueShape shape = node.has_input(position) ? node.true_shape(position) : TrueShape();
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      const bool may_vary = (position == 0 && axis < 2) || position == 4 ||
+                            ((position == 5 || position == 6) && axis == batch_of_state);
+      require(may_vary || !shape[axis].is_ranged(), "{}", kRangedAxisRefusal);
+    }
+  }
+}
+
 /// One direction of a recurrent layer, unrolled. The inputs of all steps go through one matmul.
+/// Over a range there is a step for all the room, and those past the end keep the state.
 class Sweep {
  public:
   Sweep(Node& node, Cell cell, std::int64_t direction, std::int64_t directions,
@@ -53,6 +67,8 @@ class Sweep {
                                             : 1)) {
     const Shape x = node.shape_of_rank(0, 3);
     const Value inputs = time_major(0);
+    steps_ = node.ranges.shape_of(inputs)[0].size();
+    batch_ = node.ranges.shape_of(inputs)[1].size();
     shape_ = {graph_.shape(inputs)[1], size_};
     const Value weights = graph_.transpose(parameter(1, {gates_, x[2]}), {1, 0});
     projected_ = graph_.matmul(prepare_(node, inputs), weights);
@@ -74,20 +90,32 @@ class Sweep {
     require_unrollable(length);
     std::vector<Value> outputs(length);
     for (std::int64_t step = 0; step < length; ++step) {
-      time_ = is_backward ? length - 1 - step : step;
+      const std::int64_t time = is_backward ? length - 1 - step : step;
+      time_ = steps_->has_extent ? loaded(time, length) : time;
       cell_ == Cell::lstm ? step_lstm() : cell_ == Cell::gru ? step_gru() : step_rnn();
       const auto shown = [&](const Index& at) {
         return select(is_live(at), graph_.at(hidden, at), 0);
       };
-      outputs[time_] = lengths_ ? graph_.map(type_, shape_, shown) : hidden;
+      outputs[time] = lengths_ ? graph_.map(type_, shape_, shown) : hidden;
     }
-    return stacked(graph_, outputs, 0);
+    const Value all = stacked(graph_, outputs, 0);
+    if (!steps_->has_extent) return all;
+    return node_.ranges.map(type_, {steps_, batch_, size_},
+                            [&](const Index& at) { return graph_.at(all, at); });
   }
 
   Value hidden;
   Value memory;
 
  private:
+  /// Steps that load their time share their kernels.
+  Expr loaded(std::int64_t time, std::int64_t length) const {
+    const ir::Constant number{.tensor = Tensor::of_integers(DType::i32, {}, {time}),
+                              .is_always_loaded = true};
+    const Value stored = graph_.add({.operation = number, .type = DType::i32});
+    return to_index(graph_.at(stored, {}), {0, length - 1});
+  }
+
   Value time_major(size_t position) const {
     return graph_.transpose(node_.input(position),
                             node_.flag("layout") ? Axes{1, 0, 2} : Axes{0, 1, 2});
@@ -106,7 +134,8 @@ class Sweep {
   }
 
   Expr is_live(const Index& at) const {
-    return lengths_ ? graph_.at(*lengths_, {at[0]}) > time_ : always();
+    const Expr exists = time_ < steps_;
+    return lengths_ ? exists && graph_.at(*lengths_, {at[0]}) > time_ : exists;
   }
 
   Expr from_input(int gate, const Index& at) const {
@@ -199,11 +228,14 @@ class Sweep {
   Value peepholes_;
   std::optional<Value> lengths_;
   std::vector<Squash> squash_;
-  std::int64_t time_ = 0;
+  Expr steps_;
+  Expr batch_;
+  Expr time_;
 };
 
 Results lower_recurrence(Node& node, Cell cell, BeforeProduct prepare) {
   ir::Graph& graph = node.graph;
+  require_only_time_and_batch_ranged(node);
   const std::string_view way = node.choice("direction", {"forward", "reverse", "bidirectional"});
   const std::int64_t directions = way == "bidirectional" ? 2 : 1;
   std::vector<Value> outputs;
@@ -238,6 +270,7 @@ void add_recurrences(OperatorTable& table) {
   table["RNN"] = recurrence(Cell::rnn);
   table["GRU"] = recurrence(Cell::gru);
   table["LSTM"] = recurrence(Cell::lstm);
+  set_range_use(table, RangeUse::minds_padding, {"RNN", "GRU", "LSTM"});
 }
 
 }  // namespace dynotune::onnx

@@ -64,8 +64,9 @@ class Resizer {
   }
 
  private:
-  /// By a whole factor, which elements a result mixes does not depend on the size, but for the last
-  /// one's repeating. So an axis with a range is filled up with that, and resized at capacity.
+  /// By a whole factor or divisor, which elements a result mixes does not depend on the size, but
+  /// for the last one's repeating. So an axis with a range is filled up with that, and resized at
+  /// capacity.
   Value stretched(Value image, const Stretch& stretch) const {
     const auto resize = [&](Value from) {
       return mode_ == "nearest" ? nearest(from, stretch) : mixed(from, stretch);
@@ -73,17 +74,33 @@ class Resizer {
     TrueShape shape = node_.ranges.shape_of(image);
     const AxisSize old = std::exchange(shape[stretch.axis], stretch.from);
     if (!old.is_ranged()) return resize(image);
-    const std::int64_t factor = stretch.to / stretch.from;
-    require(
-        stretch.scale == static_cast<double>(factor) && rule_ != "align_corners" &&
-            rule_ != "tf_crop_and_resize" && !node_.flag("exclude_outside"),
-        "it can stretch an axis that has a range only by a whole factor, with no aligned corners");
+    const Expr size = stretched_size(old.size(), stretch);
     const Value filled_up = node_.ranges.map(graph_.type(image), shape, [&](const Index& at) {
       return graph_.at(
           image, with(at, stretch.axis, old.position_of(min(at[stretch.axis], old.size() - 1))));
     });
-    shape[stretch.axis] = old.size() * factor;
+    shape[stretch.axis] = size;
     return node_.ranges.set(resize(filled_up), shape);
+  }
+
+  Expr stretched_size(const Expr& size, const Stretch& stretch) const {
+    const std::int64_t factor = stretch.to / stretch.from;
+    const std::int64_t divisor = std::llround(1 / stretch.scale);
+    const bool divides = divisor > 1 && rule_ != "half_pixel_symmetric" &&
+                         stretch.scale == round_to(DType::f32, 1 / static_cast<double>(divisor));
+    require((divides || stretch.scale == static_cast<double>(factor)) && rule_ != "align_corners" &&
+                rule_ != "tf_crop_and_resize" && !node_.flag("exclude_outside"),
+            "it can stretch an axis that has a range only by a whole factor or divisor, with no "
+            "aligned corners");
+    if (!divides) return size * factor;
+    const Expr quotient = floor_div(size, divisor);
+    SizeAlgebra& sizes = node_.ranges.sizes;
+    // A third, say, is no float32.
+    const Expr rounded = floor(cast(cast(size, DType::f64) * stretch.scale, DType::f32));
+    sizes.require(equal(cast(rounded, DType::i64), cast(quotient, DType::i64)),
+                  "a size that its scale divides");
+    if (rule_ == "pytorch_half_pixel") sizes.require(quotient > 1, "a result longer than 1");
+    return quotient;
   }
 
   std::vector<Stretch> stretches() const {

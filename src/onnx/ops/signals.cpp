@@ -79,6 +79,7 @@ Results lower_dft(Node& node) {
 
 Results lower_stft(Node& node) {
   ir::Graph& graph = node.graph;
+  compact_inputs(node);
   // PyTorch exports a real signal without its last axis.
   const Shape shape = node.rank(0) == 2 ? joined(node.shape(0), {1}) : node.shape_of_rank(0, 3);
   const Value signal = node.input_shaped(0, shape);
@@ -90,8 +91,13 @@ Results lower_stft(Node& node) {
           "frames of {} with a step of {} do not fit a signal of {}", length, hop, shape[1]);
   const Value window =
       node.has_input(2) ? node.input_shaped(2, {length}) : filled(graph, node.type(0), {length}, 1);
-  const Shape framed{shape[0], (shape[1] - length) / hop + 1, length, shape[2]};
-  const Value frames = graph.map(node.float_type(0), framed, [&](const Index& at) {
+  const Index sizes = sizes_of(node.ranges.shape_of(signal));
+  require(!sizes[2]->has_extent && !node.ranges.is_ranged(window) &&
+              (!sizes[1]->has_extent || node.has_input(2) || node.has_input(3)),
+          "{}", kRangedAxisRefusal);
+  node.ranges.sizes.require(sizes[1] >= length, "a signal as long as a frame");
+  const TrueShape framed{sizes[0], floor_div(max(sizes[1] - length, 0), hop) + 1, length, shape[2]};
+  const Value frames = node.ranges.map(node.float_type(0), framed, [&](const Index& at) {
     return graph.at(signal, {at[0], at[1] * hop + at[2], at[3]}) * graph.at(window, {at[2]});
   });
   return fourier_transform(graph, frames, length, false, node.flag("onesided", true));
@@ -126,6 +132,7 @@ void add_signals(OperatorTable& table) {
   table["DFT"] = {lower_dft, {1, 2}, kNote};
   table["STFT"] = {lower_stft, {1, 3}, kNote};
   table["MelWeightMatrix"] = {lower_mel_weight_matrix, {0, 1, 2, 3, 4}};
+  set_range_use(table, RangeUse::minds_padding, {"STFT"});
 }
 
 }  // namespace dynotune::onnx
