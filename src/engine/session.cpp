@@ -76,8 +76,17 @@ void Session::select_aliases(const std::map<size_t, size_t>& aliases) {
 
 std::vector<const Plan*> Session::plans() const {
   std::vector<const Plan*> all;
+  all.reserve(earlier_.size() + 1);
   for (const auto& each : earlier_) all.push_back(each->serving.loaded->plan.get());
   all.push_back(&plan());
+  return all;
+}
+
+std::vector<onnx::Binding> Session::requests() const {
+  std::vector<onnx::Binding> all;
+  all.reserve(earlier_.size() + 1);
+  for (const auto& each : earlier_) all.push_back(each->request);
+  all.push_back(current().request);
   return all;
 }
 

@@ -26,6 +26,10 @@ class Session {
   const Plan& plan() const { return *current().serving.loaded->plan; }
   /// That of each segment that has run, and then plan().
   std::vector<const Plan*> plans() const;
+  /// The same for their requests.
+  std::vector<onnx::Binding> requests() const;
+  /// What one of those segments handed over in the last run().
+  Tensor handed_over(const std::string& name) { return handover_.read(name, stream_.get()); }
 
   /// Whether a run of the selected request waits for a size. Each enqueue() must then follow a
   /// find_sizes(), and until the first of those ports() has no outputs.

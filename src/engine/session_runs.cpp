@@ -76,8 +76,7 @@ TensorMap Session::run(const TensorMap& inputs) {
   // Calibration and probes add outputs to every segment.
   for (const auto& segment : earlier_) {
     for (const Port& port : segment->serving.loaded->plan->outputs) {
-      if (!onnx::is_handed_over(port.name))
-        outputs[port.name] = handover_.read(port.name, stream_.get());
+      if (!onnx::is_handed_over(port.name)) outputs[port.name] = handed_over(port.name);
     }
   }
   const Ports& selected = ports();
@@ -156,16 +155,13 @@ void Session::wait() { backend_.synchronize(stream_.get()); }
 std::vector<double> Session::profile() {
   const std::vector<void*> buffers = last_run_buffers();
   std::vector<double> milliseconds;
-  const auto add = [&](const Selection& segment) {
-    const std::vector<void*> addresses = handover_.addresses(segment.serving, buffers);
-    std::ranges::copy(settled_executor(segment).profile(addresses),
-                      std::back_inserter(milliseconds));
-  };
-  // The last comes first, while it still has what the others handed over: their noise goes on.
-  add(current());
-  const auto last = std::ssize(milliseconds);
-  for (const auto& segment : earlier_) add(*segment);
-  std::ranges::rotate(milliseconds, milliseconds.begin() + last);
+  // From the last, while each still has what those before it handed over: their noise goes on.
+  for (size_t k = earlier_.size() + 1; k-- > 0;) {
+    const Selection& segment = k < earlier_.size() ? *earlier_[k] : current();
+    const std::vector<double> own =
+        settled_executor(segment).profile(handover_.addresses(segment.serving, buffers));
+    milliseconds.insert(milliseconds.begin(), own.begin(), own.end());
+  }
   if (has_segments()) replay(1);
   return milliseconds;
 }

@@ -8,18 +8,33 @@
 #include "engine/session.h"
 #include "measure/accuracy.h"
 #include "onnx/samples.h"
+#include "onnx/segments/waits.h"
 
 namespace dynotune {
 namespace {
 
 constexpr double kLargestHalf = 65504;
 
-TensorMap run_through(const std::shared_ptr<Compiler>& compiler, const TensorMap& inputs,
-                      const Route& route, std::span<const Pass> passes) {
-  const onnx::Binding binding = onnx::binding_of(*compiler->model(), inputs);
+struct ProbedRun {
+  TensorMap tensors;
+  /// The request for each segment.
+  std::vector<onnx::Binding> requests;
+};
+
+/// `passes` make the segment that `binding` is for. Nothing if the run reads other sizes.
+std::optional<ProbedRun> run_through(const std::shared_ptr<Compiler>& compiler,
+                                     const TensorMap& inputs, const onnx::Binding& binding,
+                                     const Route& route, std::span<const Pass> passes) {
   const ShapePlan plan = compiler->compile(binding, route, Timing::cached, passes);
-  return Session(std::make_shared<Runtime>(compiler, compiler->image_of(route, {plan})))
-      .run(inputs);
+  Session session(std::make_shared<Runtime>(compiler, compiler->image_of(route, {plan})));
+  ProbedRun run;
+  run.tensors = session.run(inputs);
+  run.requests = session.requests();
+  if (std::ranges::count(session.plans(), plan.plan.get()) == 0) return {};
+  for (const Port& port : plan.plan->outputs) {
+    if (onnx::is_handed_over(port.name)) run.tensors[port.name] = session.handed_over(port.name);
+  }
+  return run;
 }
 
 Tensor without_factor(const Tensor& stored, double factor) {
@@ -56,6 +71,15 @@ SiteError measure_site(const Probe& probe, const Tensor& tested, const Tensor& r
   site.added = site.error > inherited ? site.error - inherited : 0;
   site.overflows = outgrows_type(site) || (std::isinf(site.added) && is_comparable);
   return site;
+}
+
+/// Those of the first `count` sites whose results go to later segments.
+std::vector<size_t> handing_over(const std::vector<SiteError>& sites, size_t count) {
+  std::vector<size_t> numbers;
+  for (size_t number = 0; number < count; ++number) {
+    if (onnx::is_held(sites[number].output)) numbers.push_back(number);
+  }
+  return numbers;
 }
 
 bool change(Route& route, const KnobKey& key, const std::string& value) {
@@ -126,12 +150,24 @@ std::vector<SiteError> site_errors(const std::shared_ptr<Compiler>& compiler,
     plain->set_calibration(compiler->calibration());
     return site_errors(plain, with_explicit_state(*compiler, inputs), tested, reference);
   }
-  Probes probes;
-  const TensorMap got = run_through(compiler, inputs, tested, probes.tested_passes());
-  const TensorMap wanted = run_through(compiler, inputs, reference, probes.reference_passes());
   std::vector<SiteError> sites;
-  for (const Probe& probe : probes.all())
-    sites.push_back(measure_site(probe, got.at(probe.output), wanted.at(probe.output), sites));
+  std::vector<onnx::Binding> requests{onnx::binding_of(*compiler->model(), inputs)};
+  for (size_t k = 0; k < requests.size(); ++k) {
+    Probes probes;
+    const auto got = run_through(compiler, inputs, requests[k], tested, probes.tested_passes());
+    const auto wanted =
+        run_through(compiler, inputs, requests[k], reference, probes.reference_passes());
+    if (!got || !wanted) break;
+    requests = got->requests;
+    const size_t first = sites.size();
+    for (Probe probe : probes.all()) {
+      for (size_t& source : probe.sources) source += first;
+      // Any error from before the wait may have reached it.
+      if (probe.sources.empty() && first > 0) probe.sources = handing_over(sites, first);
+      sites.push_back(measure_site(probe, got->tensors.at(probe.output),
+                                   wanted->tensors.at(probe.output), sites));
+    }
+  }
   return sites;
 }
 

@@ -36,10 +36,16 @@ std::map<std::string, size_t> positions_of(const Values& values,
   return positions;
 }
 
-bool reads(const Plan& plan, const Port& input) {
-  return std::ranges::any_of(plan.steps, [&](const Step& step) {
-    return std::ranges::count(step.arguments, input.buffer, &Argument::buffer) > 0;
-  });
+void require_unread(const Plan& plan, const std::string& input) {
+  const int buffer = std::ranges::find(plan.inputs, input, &Port::name)->buffer;
+  const auto reads = [&](const Step& step) {
+    return std::ranges::count(step.arguments, buffer, &Argument::buffer) > 0;
+  };
+  if (std::ranges::none_of(plan.steps, reads)) return;
+  fail<InputError>(
+      "ONNX Runtime does not pass '{}' to the engine that reads it. It leaves out inputs that "
+      "only subgraphs read, and renames tensors of models precompiled by release 0.1.0",
+      input);
 }
 
 /// It waits for the default stream, on which PyTorch and CuPy write the tensors that they bind.
@@ -143,12 +149,7 @@ class FusedNode::Lane {
     const bool is_input = addresses_.size() < session_->ports().inputs.size();
     DeviceMemory& memory = (is_input ? spare_inputs_ : spare_outputs_)[port.name];
     if (memory) return memory.get();
-    if (is_input && (session_->has_segments() || reads(session_->plan(), port))) {
-      fail<InputError>(
-          "ONNX Runtime does not pass '{}' to the engine that reads it. It leaves out inputs that "
-          "only subgraphs read, and renames tensors of models precompiled by release 0.1.0",
-          port.name);
-    }
+    if (is_input) require_unread(session_->plan(), port.name);
     memory = backend_.allocate(bytes_of(port));
     return memory.get();
   }
@@ -160,6 +161,9 @@ class FusedNode::Lane {
     for (size_t k = 0; k < ports.size(); ++k)
       inputs.try_emplace(ports[k].name, on_host(ports[k].type, ports[k].shape, addresses_[k]));
     const TensorMap outputs = session_->run(inputs);
+    for (const Plan* segment : session_->plans()) {
+      for (const auto& [name, memory] : spare_inputs_) require_unread(*segment, name);
+    }
     for (const auto& [name, position] : node_.outputs_) {
       const Tensor& tensor = outputs.at(name);
       void* address = output_address(context, position, tensor.shape());

@@ -293,6 +293,24 @@ def test_a_finished_engine_runs_its_own_model_only(case):
         case.session(engine=engine)
 
 
+def test_a_size_with_no_bound_splits_the_model_but_not_a_finished_engine(case, capfd):
+    case.write("""(float[4,16] x, float[3] unread) => (float[?] y, int64[1] size) {
+      a = MatMul(x, w)
+      b = Abs(a)
+      top = ReduceMax<keepdims=0>(b)
+      end = Ceil(top)
+      one = Constant<value_float=1.0>()
+      steps = Range(one, end, one)
+      y = Mul(steps, top)
+      size = Shape(unread)
+    }""")
+    split = case.session(alone=False)
+    assert "shapes that depend on the data" in capfd.readouterr().err
+    for session in (split, case.session(engine=case.build_engine())):
+        for scale in (1, 3, 0.3):
+            case.check(session, 1e-2, x=scale * normal(4, 16), unread=normal(3))
+
+
 def test_an_engine_for_another_gpu_is_refused_unless_rebuilt(case):
     case.write("(float[4] x) => (float[4] y) { y = Relu(x) }")
     engine = case.build_engine("offline:sm_80")

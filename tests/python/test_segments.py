@@ -167,6 +167,23 @@ def test_a_size_takes_a_range_by_its_nodes_name(device):
         build(model, device, dims={"n": "5..12", "frames": "1..60"})
 
 
+def test_a_refit_reaches_every_segment(device):
+    model = model_of(FRAMES + SPOKEN)
+    engine = build(model, device, inputs=sample(20))
+    for weight in model.graph.initializer:
+        if weight.name in ("w", "filter"):
+            weight.CopyFrom(numpy_helper.from_array(2 * CONSTANTS[weight.name], weight.name))
+    engine.refit(model)
+    assert_agrees(engine, model, [sample(10), sample(20)])
+
+
+def test_compare_measures_the_sites_of_every_segment(folder):
+    flags = ["model.onnx", "--inputs=x.npz", "--device=cpu", "--precision=fp16", "--json"]
+    report = json.loads(command(folder, "compare", *flags).stdout)
+    assert 0 < report["error"] < 3e-3
+    assert {"h", "sound"} <= {node for site in report["sites"] for node in site["nodes"]}
+
+
 def test_noise_is_drawn_once_for_a_size_and_what_follows_it(device):
     model = model_of(
         """noise = RandomUniformLike<high=9.0>(score) noisy = Add(noise, score) whole = Ceil(noisy)
@@ -235,7 +252,7 @@ def test_a_route_names_a_later_segments_site(folder):
 
 
 def test_a_tuned_engine_has_every_segment(folder, device):
-    flags = ["--inputs=x.npz", f"--device={device}", "--max-error=rel_l2=1e-4", "--trials=3"]
+    flags = ["--inputs=x.npz", f"--device={device}", "--max-error=rel_l2=1e-5", "--trials=3"]
     command(folder, "tune", "model.onnx", "-o", "model.engine", *flags)
     engine = dynotune.load(folder / "model.engine", strict_shapes=True)
     assert_agrees(engine, model_of(FRAMES + SPOKEN), [sample(20), sample(31)])
