@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <thread>
 
+#include "base/error.h"
 #include "base/stopwatch.h"
 #include "device/cuda_handles.h"
 #include "engine/session.h"
