@@ -97,7 +97,10 @@ class BuiltEngine : public BuiltRoute {
     for (const Case& each : cases) bindings.push_back(each.binding);
     std::vector<CompiledShape> shapes = compiler_->compile_all(bindings, route);
     std::vector<Sample> samples;
-    for (const Case& each : cases) std::ranges::copy(each.samples, std::back_inserter(samples));
+    for (const Case& each : cases) {
+      for (const Sample& sample : each.samples)
+        samples.emplace_back(sample).served_by = each.binding;
+    }
     const EngineImage first = compiler_->image_of(route, {shapes.begin(), shapes.end()});
     for (const onnx::Binding& binding : later_bindings(*compiler_, first, samples))
       shapes.push_back(compiler_->compile(binding, route));
