@@ -36,10 +36,16 @@ std::map<std::string, size_t> positions_of(const Values& values,
   return positions;
 }
 
-bool reads(const Plan& plan, const Port& input) {
-  return std::ranges::any_of(plan.steps, [&](const Step& step) {
-    return std::ranges::count(step.arguments, input.buffer, &Argument::buffer) > 0;
-  });
+void require_unread(const Plan& plan, const std::string& input) {
+  const int buffer = std::ranges::find(plan.inputs, input, &Port::name)->buffer;
+  const auto reads = [&](const Step& step) {
+    return std::ranges::count(step.arguments, buffer, &Argument::buffer) > 0;
+  };
+  if (std::ranges::none_of(plan.steps, reads)) return;
+  fail<InputError>(
+      "ONNX Runtime does not pass '{}' to the engine that reads it. It leaves out inputs that "
+      "only subgraphs read, and renames tensors of models precompiled by release 0.1.0",
+      input);
 }
 
 /// It waits for the default stream, on which PyTorch and CuPy write the tensors that they bind.
@@ -79,7 +85,8 @@ class FusedNode::Lane {
       const auto given = given_.find(port.name);
       addresses_.push_back(given != given_.end() ? const_cast<void*>(given->second) : spare(port));
     }
-    if (std::ranges::any_of(ports.outputs, &Port::is_length)) return run_through_host(context);
+    if (session_->has_segments() || std::ranges::any_of(ports.outputs, &Port::is_length))
+      return run_through_host(context);
     for (const Port& port : ports.outputs) {
       const auto wanted = node_.outputs_.find(port.name);
       addresses_.push_back(wanted != node_.outputs_.end()
@@ -142,23 +149,21 @@ class FusedNode::Lane {
     const bool is_input = addresses_.size() < session_->ports().inputs.size();
     DeviceMemory& memory = (is_input ? spare_inputs_ : spare_outputs_)[port.name];
     if (memory) return memory.get();
-    if (is_input && reads(session_->plan(), port)) {
-      fail<InputError>(
-          "ONNX Runtime does not pass '{}' to the engine that reads it. It leaves out inputs that "
-          "only subgraphs read, and renames tensors of models precompiled by release 0.1.0",
-          port.name);
-    }
-    memory = backend_.allocate(element_count(port.shape) * size_of(port.type));
+    if (is_input) require_unread(session_->plan(), port.name);
+    memory = backend_.allocate(bytes_of(port));
     return memory.get();
   }
 
-  /// A bounded output's size must be known before ONNX Runtime allocates it.
+  /// A size that depends on data must be known before ONNX Runtime allocates it.
   void run_through_host(OrtKernelContext* context) {
     TensorMap inputs = binding_.values;
     const std::vector<Port>& ports = session_->ports().inputs;
     for (size_t k = 0; k < ports.size(); ++k)
       inputs.try_emplace(ports[k].name, on_host(ports[k].type, ports[k].shape, addresses_[k]));
     const TensorMap outputs = session_->run(inputs);
+    for (const Plan* segment : session_->plans()) {
+      for (const auto& [name, memory] : spare_inputs_) require_unread(*segment, name);
+    }
     for (const auto& [name, position] : node_.outputs_) {
       const Tensor& tensor = outputs.at(name);
       void* address = output_address(context, position, tensor.shape());
