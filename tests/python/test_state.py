@@ -233,6 +233,14 @@ def test_every_tactic_for_a_few_rows(spelling, sizes, batch, options, device, tm
         assert_close(got, all_logits(batch, sizes, **options), 5e-3)
 
 
+@pytest.mark.parametrize("spelling", ["concat", "group", "scatter"])
+@pytest.mark.parametrize("device", [pytest.param("cuda", id="gpu")], indirect=True)
+def test_a_prompt_streams_its_cache(spelling, device):
+    engine = engine_for(spelling, device, "fp16", route=f"{UNTIMED} -tactic=wgmma_flash")
+    got = feed(engine.context(), spelling, 0, [60] * (CAPACITY // 60))
+    assert_close(got, all_logits(), 5e-3)
+
+
 def test_with_no_state_a_masks_range_follows_the_past_and_the_step():
     dims = {"past": "1..40", "tokens": "1..4", "total": "1..44"}
     engine = dynotune.build(

@@ -3,8 +3,11 @@
 #include <numeric>
 
 #include "base/parallel.h"
+#include "cpu/backend.h"
 #include "cuda/backend.h"
+#include "cuda/tensor_core/key_blocks.h"
 #include "tensor_core/cases.h"
+#include "tensor_core/regions.h"
 
 namespace dynotune::testing {
 namespace {
@@ -23,8 +26,8 @@ Code compile_all(const std::vector<Fragment>& fragments, Backend& backend) {
 }
 
 /// Each buffer is an allocation of its own, so that a memory checker sees its ends.
-Tensor run_on_gpu(const Region& region, const Fragment& fragment, const Code& code,
-                  const std::vector<Tensor>& contents, Backend& backend) {
+Tensor run_fragment(const Region& region, const Fragment& fragment, const Code& code,
+                    const std::vector<Tensor>& contents, Backend& backend) {
   Plan plan{.buffers = region.buffers};
   std::vector<int> own(region.buffers.size());
   std::iota(own.begin(), own.end(), 0);
@@ -98,9 +101,39 @@ TEST_P(GpuKernels, MatchTheEvaluator) {
   const Tensor expected = expected_result(region);
   const std::vector<Tensor> contents = random_contents(region);
   for (size_t k = 0; k < fragments.size(); ++k) {
-    const Tensor result = run_on_gpu(region, fragments[k], code, contents, *backend);
+    const Tensor result = run_fragment(region, fragments[k], code, contents, *backend);
     EXPECT_LT(error_of(result, expected), GetParam().tolerance) << tactics_[k].name;
   }
+}
+
+/// For each tile of 128 queries, a letter for each step of 128 keys.
+std::string kinds_of(const AttentionCase& attention) {
+  const Region region = attention.region();
+  const auto backend = cpu::make_backend();
+  Choices choices({});
+  Emitter emitter(*backend, choices, region.buffers);
+  const View table = cuda::KeyBlocks(region).emit_table(128, 128, emitter);
+  const std::int64_t steps = ceil_div(attention.keys, 128);
+  const std::int64_t count = emitter.buffers()[table.buffer].count;
+  const ir::Expr at = ir::variable(0, count);
+  emitter.loop({.domain = {count},
+                .address = at,
+                .value = cast(ir::load(table.buffer, DType::u8, {at}), DType::f32)});
+  const Fragment fragment = emitter.finish();
+  const Tensor kinds = run_fragment(region, fragment, compile_all({fragment}, *backend),
+                                    random_contents(region), *backend);
+  std::string letters;
+  for (std::int64_t k = 0; k < count; ++k)
+    letters += fmt::format("{}{}", k > 0 && k % steps == 0 ? " " : "", "-mp"[kinds.integer(k)]);
+  return letters;
+}
+
+TEST(KeyBlocks, AreEmptyMaskedOrPlain) {
+  using enum AttentionCase::Mask;
+  EXPECT_EQ(kinds_of({1, 2, 401, 401, 8, causal}), "m--- pm-- ppm- pppm");
+  // The last tile has queries that see no key, and so weigh them all alike.
+  EXPECT_EQ(kinds_of({1, 1, 430, 391, 8, window}), "mmm- mmmm -mmm mmmm");
+  EXPECT_EQ(kinds_of({1, 1, 100, 200, 8, additive}), "mm");
 }
 
 const auto kCaseName = [](const auto& info) { return info.param.name; };

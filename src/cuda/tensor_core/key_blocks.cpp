@@ -97,8 +97,8 @@ View KeyBlocks::emit_table(std::int64_t tile_queries, std::int64_t step_keys,
   };
   // A row's greatest offset in a step. Infinity stands for the 0 of a step that is all plain.
   const View peaks = emitter.materialize(DType::f32, by_row,
-                                         select(over_step(Op::bit_and, parts_->is_plain), -lowest,
-                                                min(over_step(Op::max, offset), FLT_MAX)));
+                                         select(over_step(Op::bit_and, counts && parts_->is_plain),
+                                                -lowest, min(over_step(Op::max, offset), FLT_MAX)));
 
   Shape by_tile = by_row;
   by_tile[2] = ceil_div(by_row[2], tile_queries);

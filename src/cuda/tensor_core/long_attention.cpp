@@ -69,7 +69,7 @@ struct LongAttention : AttentionWork {
                                                           : 0;
     const double masks = masked_steps * tiling.groups * tiling.step_keys *
                          (score.instructions() + score.fetched_loads() * 2);
-    const double main = steps(tiling) * (tiling.step_keys * key + 90 * tiling.groups);
+    const double main = steps(tiling) * (tiling.step_keys * key + 150 * tiling.groups);
     // A mask empties some blocks, and then tiles differ so much that they leave no last wave.
     const double all = 1.0 * heads * tiles(tiling) / gpu.multiprocessors;
     const double turns = blocks.needs_table() ? std::max(all, 1.0) : std::ceil(all);

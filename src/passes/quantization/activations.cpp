@@ -32,8 +32,6 @@ const Knob kResidualCodes(rounding_knob(
     "quant:residual", {"codes", "float"},
     "Whether a residual sum reads the eight-bit input of a convolution, or a float copy of it."));
 
-constexpr double kTiniest = 1e-20;
-
 /// Leaves room for twice what was seen. A float loses nothing to a coarse scale, and with few
 /// distinct scales the layers of a model share their kernels.
 double fp8_scale(double largest) {

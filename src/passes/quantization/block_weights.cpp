@@ -40,7 +40,7 @@ struct BlockGrid {
   int top = 0;
 
   BlockGrid(const Expr& low, const Expr& high, int bits)
-      : scale(max(high - low, 1e-20) / ((1 << bits) - 1)),
+      : scale(max(high - low, kTiniest) / ((1 << bits) - 1)),
         zero(ir::unary(Op::round, -low / scale)),
         top((1 << bits) - 1) {}
 
@@ -87,7 +87,7 @@ Value rounded_in_blocks(ir::Graph& graph, const ir::Node& layer, int bits,
     const Value importance = channel_constant(graph, layer, statistics.mean_squares);
     const Value chosen = graph.map(DType::i32, blocks, [&](const Index& at) {
       // The trial rides in the low bits of its error, so that one reduction finds both.
-      const Expr span = max(graph.at(highs, at) - graph.at(lows, at), 1e-20);
+      const Expr span = max(graph.at(highs, at) - graph.at(lows, at), kTiniest);
       const Expr total = over_block(
           Op::add, at, [&](const Expr&, const Expr& k) { return graph.at(importance, {k}); });
       const Expr unit = (1 << 24) / max(total * span * span, 1e-30);

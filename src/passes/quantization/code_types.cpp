@@ -18,7 +18,7 @@ Replacements choose_code_types(ir::Graph& graph) {
     if (!zero || (type == DType::u8 && *zero != 128)) continue;
 
     const ir::Node node = graph[value];
-    const DType other = type == DType::u8 ? DType::i8 : DType::u8;
+    const DType other = other_code_type(type);
     const ir::Expr moved = real->operand(0) + (other == DType::u8 ? *zero + 128 : 0);
     graph.set_origins(node.origins);
     const ir::Value stored = graph.map(

@@ -14,7 +14,6 @@ using ir::Op;
 /// Exporters put a few views and casts between the codes and their product.
 constexpr int kDeepestDecoding = 24;
 
-DType other_code_type(DType type) { return type == DType::u8 ? DType::i8 : DType::u8; }
 int shift_to(DType type) { return type == DType::u8 ? 128 : -128; }
 
 class Decoder {

@@ -25,4 +25,6 @@ struct Decoding {
 /// A code as the one in the same place of the other eight-bit integer type.
 ir::Expr flipped_code(const ir::Expr& code);
 
+inline DType other_code_type(DType type) { return type == DType::u8 ? DType::i8 : DType::u8; }
+
 }  // namespace dynotune::passes

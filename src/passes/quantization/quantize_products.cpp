@@ -34,7 +34,7 @@ Value layer_of_codes(ir::Graph& graph, const ir::Node& layer, const RoundedActiv
     const Expr largest = over_column(graph, layer, ir::Op::max, column[0], [&](const Index& at) {
       return ir::unary(ir::Op::abs, weight(at));
     });
-    return ir::max(largest, 1e-20) / (is_int8 ? 127 : kLargestE4m3);
+    return ir::max(largest, kTiniest) / (is_int8 ? 127 : kLargestE4m3);
   });
   const auto step = [&](const Index& at) { return graph.at(steps, {at[column_axis(layer)]}); };
   const DType type = is_int8 ? DType::i8 : DType::f8e4m3;

@@ -31,8 +31,8 @@ std::vector<double> magnitudes_of(const SiteStatistics& statistics) {
   std::vector<double> magnitudes;
   magnitudes.reserve(statistics.lows.size());
   for (size_t k = 0; k < statistics.lows.size(); ++k) {
-    magnitudes.push_back(
-        std::max({-statistics.lows[k], statistics.highs.at(k), statistics.largest / 1024, 1e-20}));
+    magnitudes.push_back(std::max(
+        {-statistics.lows[k], statistics.highs.at(k), statistics.largest / 1024, kTiniest}));
   }
   return magnitudes;
 }
