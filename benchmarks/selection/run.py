@@ -1,13 +1,22 @@
 """Times NonMaxSuppression and sorts beside ONNX Runtime on the CPU.
 
-usage: PYTHONPATH=build/python python run.py [--device cpu]
+usage: PYTHONPATH=build/python python run.py [--device cpu] [--profile]
+
+The first time is from NumPy arrays to NumPy arrays. The second is `dynotune bench`'s, which on a
+GPU leaves out the copies.
 """
 
 import argparse
+import json
 import statistics
+import subprocess
+import sys
+import tempfile
 import timeit
 from collections.abc import Callable, Iterator
 from functools import partial
+from pathlib import Path
+from typing import Any
 
 import dynotune
 import numpy as np
@@ -19,6 +28,12 @@ Case = tuple[str, str, dict[str, np.ndarray]]
 HEADER = '<ir_version: 9, opset_import: ["" : 19]> g '
 
 
+def suppression(least: float) -> str:
+    return f"""(float[1,8400,4] boxes, float[1,80,8400] scores) => (y)
+        <int64 most = {{100}}, float overlap = {{0.5}}, float least = {{{least:.2f}}}>
+        {{ y = NonMaxSuppression(boxes, scores, most, overlap, least) }}"""
+
+
 def cases() -> Iterator[Case]:
     random = np.random.default_rng(0)
     corners = random.uniform(0, 600, (1, 8400, 2))
@@ -27,11 +42,15 @@ def cases() -> Iterator[Case]:
     for least in (0.0, 0.25, 0.99):
         yield (
             f"NMS, 80 classes by 8,400 boxes, 100 kept, scores above {least}",
-            f"""(float[1,8400,4] boxes, float[1,80,8400] scores) => (y)
-            <int64 most = {{100}}, float overlap = {{0.5}}, float least = {{{least}}}>
-            {{ y = NonMaxSuppression(boxes, scores, most, overlap, least) }}""",
+            suppression(least),
             {"boxes": boxes.astype(np.float32), "scores": scores},
         )
+    crowd = np.concatenate([corners / 20, corners / 20 + boxes[..., 2:] - corners], -1)
+    yield (
+        "The same with every box in one crowd, scores above 0",
+        suppression(0),
+        {"boxes": crowd.astype(np.float32), "scores": scores},
+    )
     for count in (50_000, 300):
         yield (
             f"The largest {count:,} of 50,000",
@@ -44,18 +63,35 @@ def milliseconds(run: Callable[[], object]) -> float:
     return 1e3 * statistics.median(timeit.repeat(run, number=1, repeat=21))
 
 
+def bench(model: bytes, inputs: dict[str, Any], device: str) -> Any:
+    with tempfile.TemporaryDirectory() as folder:
+        path, arrays = Path(folder, "model.onnx"), Path(folder, "inputs.npz")
+        path.write_bytes(model)
+        np.savez(arrays, **inputs)
+        flags = ["--inputs", str(arrays), "--device", device, "--profile", "--json"]
+        command = [sys.executable, "-m", "dynotune", "bench", str(path), *flags]
+        return json.loads(subprocess.check_output(command))
+
+
 def main() -> None:
-    arguments = argparse.ArgumentParser(description=__doc__)
-    arguments.add_argument("--device", default="cpu")
-    device = arguments.parse_args().device
-    print("| Case | Dynotune (ms) | ONNX Runtime (ms) |\n|---|---|---|")
+    parser_of_flags = argparse.ArgumentParser(description=__doc__)
+    parser_of_flags.add_argument("--device", default="cpu")
+    parser_of_flags.add_argument("--profile", action="store_true", help="also list every step")
+    flags = parser_of_flags.parse_args()
+    print("| Case | Dynotune (ms) | On the device (ms) | ONNX Runtime (ms) |\n|---|---|---|---|")
     for name, text, inputs in cases():
         model = parser.parse_model(HEADER + text).SerializeToString()
-        ours = partial(dynotune.build(model, device=device).run, inputs)
+        ours = partial(dynotune.build(model, device=flags.device).run, inputs)
         own_time = milliseconds(ours)
+        report = bench(model, inputs, flags.device)
         theirs = partial(onnxruntime.InferenceSession(model).run, None, inputs)
         np.testing.assert_array_equal(ours()["y"], theirs()[0])
-        print(f"| {name} | {own_time:.2f} | {milliseconds(theirs):.2f} |", flush=True)
+        print(
+            f"| {name} | {own_time:.2f} | {report['latency_ms']:.3f} | {milliseconds(theirs):.2f} |",
+            flush=True,
+        )
+        for step in report["steps"] if flags.profile else []:
+            print(f"| {step['work']}, {step['tactic']} | | {step['milliseconds']:.3f} | |")
 
 
 if __name__ == "__main__":

@@ -1,3 +1,4 @@
 dynotune_layer(cuda)
+dynotune_embed(selection/merge_sort.cuh selection/speculation.cuh)
 include(tensor_core/embed.cmake OPTIONAL)
 include(libraries/modules.cmake OPTIONAL)

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "cuda/launch.h"
 #include "cuda/providers.h"
+#include "ir/sort.h"
 #include "ir/transform.h"
 
 namespace dynotune::cuda {
@@ -140,8 +141,16 @@ void emit_plain(const Region& region, Emitter& emitter) {
 std::vector<Tactic> offer_plain(const TacticRequest& request) {
   const Region& region = request.region;
   if (region.is_loop()) {
-    return schedules_of(request, "loop", region.kernel, region.buffers,
-                        [&region](Emitter&) { return region.kernel; });
+    // Comparing all pairs of a very long row is too slow even to check other tactics with.
+    constexpr double kMostPairs = 1LL << 36;
+    const auto sort = ir::Sort::of(region.kernel);
+    if (request.has_others && sort && 1.0 * sort->rows * sort->size * sort->size > kMostPairs)
+      return {};
+    std::vector<Tactic> tactics = schedules_of(request, "loop", region.kernel, region.buffers,
+                                               [&region](Emitter&) { return region.kernel; });
+    // One thread would do all of a point's steps, or compare its element with the whole row.
+    if (request.has_others && (sort || region.kernel.steps > 1)) tactics.back().last_resort = true;
+    return tactics;
   }
   return {{.name = "plain",
            .emit = [&region](Emitter& emitter) { emit_plain(region, emitter); },

@@ -1,10 +1,13 @@
 #include "ir/evaluate.h"
 
+#include <algorithm>
 #include <map>
+#include <numeric>
 
 #include "base/error.h"
 #include "base/parallel.h"
 #include "ir/interpreter.h"
+#include "ir/sort.h"
 #include "ir/transform.h"
 
 namespace dynotune::ir {
@@ -34,6 +37,34 @@ void evaluate_points(const Kernel& kernel, const std::vector<Tensor>& buffers, s
       }
     }
   }
+}
+
+void evaluate_sorted_row(const Sort& sort, std::int64_t row, const std::vector<Tensor>& buffers,
+                         Tensor target) {
+  const DType type = sort.key->type;
+  Tensor keys(type, {sort.size});
+  Interpreter reader({sort.key}, buffers);
+  reader.set_variable(0, row);
+  for (std::int64_t position = 0; position < sort.size; ++position) {
+    reader.set_variable(1, position);
+    reader.run();
+    const Scalar key = reader.result(0);
+    is_float(type) ? keys.set_real(position, key.real) : keys.set_integer(position, key.integer);
+  }
+  const std::vector<Tensor> sources{keys};
+  const auto key_at = [&](int number) { return load(0, type, {variable(number, sort.size)}); };
+  Interpreter comparison({precedes(key_at(0), key_at(1), sort.is_descending)}, sources);
+  std::vector<std::int64_t> order(sort.size);
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, [&](std::int64_t a, std::int64_t b) {
+    comparison.set_variable(0, a);
+    comparison.set_variable(1, b);
+    comparison.run();
+    return comparison.result(0).integer != 0;
+  });
+  const auto& [offset, strides] = sort.places;
+  for (std::int64_t rank = 0; rank < sort.count; ++rank)
+    target.set_integer(offset + row * strides[0] + rank * strides[1], order[rank]);
 }
 
 /// The values of `wanted`, computing only what they need and keeping only what is still to be read.
@@ -76,6 +107,13 @@ void evaluate_kernel(const Kernel& kernel, const std::vector<Tensor>& buffers) {
     for (const auto& [buffer, address, value, condition] : kernel.stores())
       evaluate_kernel({kernel.domain, kernel.steps, buffer, address, value, condition}, buffers);
     return;
+  }
+  // Shorter rows are ranked as their meaning is written.
+  constexpr std::int64_t kLongestRanked = 256;
+  if (const auto sort = Sort::of(kernel); sort && sort->size > kLongestRanked) {
+    return parallel_for(sort->rows, [&](std::int64_t row) {
+      evaluate_sorted_row(*sort, row, buffers, buffers[kernel.buffer]);
+    });
   }
   const std::int64_t points = element_count(kernel.domain);
   const std::int64_t share = kernel.value->reduce_depth > 0 ? 1 << 10 : 1 << 16;

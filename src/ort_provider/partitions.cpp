@@ -155,15 +155,8 @@ bool runs_whole(const OrtGraph* graph, const KnownInputs& known, const Options& 
   const auto is_left = [&](const std::string& op) {
     return !options.has_operator(op) || options.excluded_operators.contains(op);
   };
+  if (std::ranges::any_of(operators, is_left)) return false;
   const Nodes nodes = nodes_of(graph);
-  // ONNX Runtime's own NonMaxSuppression is the faster, but it cannot precompile a model in which
-  // it keeps a subgraph.
-  const bool must_be_whole =
-      options.writes_context &&
-      std::ranges::any_of(nodes, [](const OrtNode* node) { return !subgraphs_of(node).empty(); });
-  if (std::ranges::any_of(operators, is_left) ||
-      (operators.contains("NonMaxSuppression") && !must_be_whole))
-    return false;
   const auto is_ours = [](const OrtValueInfo* value) { return spec_of(value).has_value(); };
   if (!std::ranges::all_of(inputs_of(graph), is_ours) ||
       !std::ranges::all_of(outputs_of(graph), is_ours))

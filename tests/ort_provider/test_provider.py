@@ -238,6 +238,15 @@ def test_branches_and_sizes_from_data_are_one_engine_that_precompiles(case):
             case.check(session, x=scale * normal(4, 16))
 
 
+def test_a_model_with_non_max_suppression_is_one_engine(case):
+    text = """(float[1,16,4] boxes, float[1,3,16] x) => (int64[?,3] y) {
+      scores = MatMul(x, w)
+      y = NonMaxSuppression(boxes, scores, most, overlap)
+    }"""
+    case.write(text, most=np.array(5), overlap=np.float32(0.2))
+    case.check(case.session(), boxes=normal(1, 16, 4), x=normal(1, 3, 16))
+
+
 def test_an_input_that_only_a_branch_reads_is_never_made_up(case):
     case.write("""(float[4,16] x, float[4,16] inside) => (float[4,16] y) {
       a = MatMul(x, w)

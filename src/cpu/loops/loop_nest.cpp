@@ -10,6 +10,7 @@
 #include "cpu/loops/reshape_loops.h"
 #include "cpu/steps/compiled.h"
 #include "cpu/steps/evaluated.h"
+#include "ir/early_exit.h"
 #include "ir/transform.h"
 
 namespace dynotune::cpu {
@@ -189,6 +190,8 @@ void emit_loop_nest(const ir::Kernel& kernel, Emitter& emitter) {
   int loops = 1;
   if (shape.kind == LoopShape::Kind::sequential) {
     writer.open_loop(kernel.step());
+    if (const Expr goes_on = ir::can_still_store(kernel); goes_on->has_load)
+      writer.source().line(fmt::format("if (!{}) break;", writer.source().value(goes_on)));
     skip_idle_step(writer, store.condition);
     ++loops;
   }

@@ -4,6 +4,7 @@
 #include "cpu/loops/loop_nest.h"
 #include "cpu/loops/reshape_loops.h"
 #include "cpu/steps/evaluated.h"
+#include "cpu/steps/sort.h"
 #include "cpu/steps/strided_copy.h"
 
 namespace dynotune::cpu {
@@ -34,6 +35,7 @@ bool is_left_to_evaluator(const ir::Kernel& kernel, const std::vector<ir::Buffer
 
 void emit_loop(const ir::Kernel& kernel, Emitter& emitter, bool runs_often) {
   if (element_count(kernel.domain) == 0 || kernel.steps == 0) return;
+  if (emit_if_sort(kernel, emitter)) return;
   const ir::Kernel merged = merge_axes(kernel);
   if (emit_if_copy(merged, emitter)) return;
   const bool repays_compiling = runs_often && has_host_compiler() &&

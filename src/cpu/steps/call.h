@@ -15,8 +15,8 @@ class Call {
   virtual void run(void* const* arguments) = 0;
 };
 
-/// A step of kKernelStep says in its parameter "by" what runs it: generated code, the evaluator or
-/// a precompiled copy.
+/// A step of kKernelStep says in its parameter "by" what runs it: generated code, the evaluator, or
+/// a precompiled copy or sort.
 std::unique_ptr<Call> make_call(const Plan& plan, const Step& step, const Team& team);
 
 }  // namespace dynotune::cpu

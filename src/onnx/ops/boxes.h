@@ -22,4 +22,11 @@ inline Expr overlap_ratio(const BoxEnds& ends, const Expr& a, const Expr& b) {
   return select(shared > 0, shared / (area_a + area_b - shared), 0);
 }
 
+using Suppresses = std::function<Expr(const Expr& row, const Expr& chosen, const Expr& box)>;
+
+/// Goes through the first `counts[row]` boxes of `order[row]`, and chooses up to `most` that no
+/// earlier choice suppresses. Gives [row, slot], as int32: each one's number plus 1, then zeros.
+Value unsuppressed_boxes(ir::Graph& graph, Value order, Value counts, std::int64_t most,
+                         ir::Range boxes, const Suppresses& suppresses);
+
 }  // namespace dynotune::onnx

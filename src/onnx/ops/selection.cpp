@@ -10,13 +10,6 @@
 namespace dynotune::onnx {
 namespace {
 
-/// What sorts after every element, or ties with the last.
-Expr last_in_order(DType type, bool is_descending) {
-  const DType arithmetic = ir::arithmetic_type(type);
-  if (is_float(type) && !is_descending) return ir::real_constant(arithmetic, std::nan(""));
-  return identity_of(is_descending ? Op::max : Op::min, arithmetic);
-}
-
 Results lower_top_k(Node& node) {
   ir::Graph& graph = node.graph;
   const int axis = node.axis(-1);
@@ -32,7 +25,8 @@ Results lower_top_k(Node& node) {
   node.ranges.sizes.require(fits, "a k from 0 to the size of its axis");
   shape[axis] = node.ranges.sizes.as_index(clamp(count, 0, room));
   const bool is_descending = node.flag("largest", true);
-  const Value keys = at_capacity(node, node.input(0), last_in_order(node.type(0), is_descending));
+  const Value keys =
+      at_capacity(node, node.input(0), ir::last_in_order(node.type(0), is_descending));
   const Value order =
       sorted_positions(graph, keys, axis, std::min(shape[axis].room(), room), is_descending);
   const Value values = node.ranges.map(node.type(0), shape, [&](const Index& at) {
@@ -134,32 +128,33 @@ Expr overlap(const Node& node, const Expr& image, const Expr& a, const Expr& b) 
   return overlap_ratio(ends, a, b);
 }
 
-/// For each image and class, the chosen boxes from the best on, then -1.
+/// As unsuppressed_boxes() gives them, with a row for each image and class.
 Value chosen_boxes(Node& node, std::int64_t most) {
   ir::Graph& graph = node.graph;
   const Shape scores = node.shape(1);
-  const ir::Range boxes{0, scores[2] - 1};
-  const Value keys = at_capacity(node, node.input(1), last_in_order(node.type(1), true));
-  const Expr exists = holds_element(node.true_shape(1));
-  const Value order = sorted_positions(graph, keys, 2, scores[2], true);
-  const Value chosen = filled(graph, DType::i32, with(scores, 2, most), -1);
-  const Expr limit = node.has_input(3) ? node.scalar(3) : Expr(0);
-  const auto consider = [&](const Index& at, const Expr& step) {
-    const Expr box = to_index(graph.at(order, {at[0], at[1], step}), boxes);
-    // One pass finds the first free slot, or gives `most` if a chosen box suppresses this one.
-    const Expr slot = ir::reduce(Op::max, most, [&](const Expr& k) {
-      const Expr rival = graph.at(chosen, {at[0], at[1], k});
-      return select(rival < 0, 0,
-                    select(overlap(node, at[0], box, to_index(rival, boxes)) > limit, most, k + 1));
+  const Shape rows = part(scores, 0, 2);
+  const Expr last = ir::last_in_order(node.type(1), true);
+  const bool has_threshold = node.has_input(4);
+  Value keys = at_capacity(node, node.input(1), last);
+  if (has_threshold) {
+    keys = graph.pointwise(node.type(1), {keys}, [&](const Elements& x) {
+      return select(x[0] > node.scalar(4), x[0], last);
     });
-    const Expr has_room = graph.at(chosen, {at[0], at[1], most - 1}) < 0;
-    const Expr is_confident =
-        node.has_input(4) ? node.at(1, {at[0], at[1], box}) > node.scalar(4) : always();
-    return ir::Write{{at[0], at[1], to_index(slot, {0, most})},
-                     box,
-                     has_room && is_confident && ir::substitute(exists, {at[0], at[1], step})};
-  };
-  return graph.update(chosen, part(scores, 0, 2), scores[2], consider);
+  }
+  const Expr exists = holds_element(node.true_shape(1));
+  const Value counts = graph.map(DType::i64, {element_count(rows)}, [&](const Index& at) {
+    return ir::reduce(Op::add, scores[2], [&](const Expr& k) {
+      const Index place = joined(unflatten(at[0], rows), {k});
+      return cast(has_threshold ? graph.at(keys, place) > last : ir::substitute(exists, place),
+                  DType::i32);
+    });
+  });
+  const Expr limit = node.has_input(3) ? node.scalar(3) : Expr(0);
+  return unsuppressed_boxes(graph, sorted_rows(graph, keys, 2, scores[2], true), counts, most,
+                            {0, scores[2] - 1},
+                            [&](const Expr& row, const Expr& chosen, const Expr& box) {
+                              return overlap(node, unflatten(row, rows)[0], box, chosen) > limit;
+                            });
 }
 
 Results lower_non_max_suppression(Node& node) {
@@ -177,11 +172,11 @@ Results lower_non_max_suppression(Node& node) {
   const Shape slots = with(scores, 2, most);
   const Value chosen = graph.reshape(chosen_boxes(node, most), {element_count(slots)});
   const Value used = true_positions(
-      node, graph.pointwise(DType::boolean, {chosen}, [](const Elements& x) { return x[0] >= 0; }));
+      node, graph.pointwise(DType::boolean, {chosen}, [](const Elements& x) { return x[0] > 0; }));
   return map_over(node, used, element_count(slots), DType::i64, {0, 3}, 0, [&](const Index& at) {
     const Index place = unflatten(at[0], slots);
     return select(at[1] < 2, select(at[1] < 1, place[0], place[1]),
-                  cast(max(graph.at(chosen, {at[0]}), 0), DType::i64));
+                  cast(max(graph.at(chosen, {at[0]}) - 1, 0), DType::i64));
   });
 }
 

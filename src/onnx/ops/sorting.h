@@ -1,14 +1,16 @@
 #pragma once
 
+#include "ir/sort.h"
 #include "onnx/node.h"
 
 namespace dynotune::onnx {
 
-/// Whether `a` sorts strictly before `b`, with NaN as the largest value.
-Expr precedes(const Expr& a, const Expr& b, bool is_descending = false);
+/// [row, rank], as int32: the positions of the first `count` elements in a stable sort of `keys`
+/// along `axis`. Its other axes, flattened, are the rows.
+Value sorted_rows(ir::Graph& graph, Value keys, int axis, std::int64_t count, bool is_descending);
 
-/// The positions, as int64, of the first `count` elements along `axis` in a stable sort.
-Value sorted_positions(ir::Graph& graph, Value input, int axis, std::int64_t count,
+/// The same as int64, with the axes of `keys`.
+Value sorted_positions(ir::Graph& graph, Value keys, int axis, std::int64_t count,
                        bool is_descending);
 
 }  // namespace dynotune::onnx

@@ -13,7 +13,7 @@ class EqualGroups {
     order_ = sorted_positions(graph, keys, 0, size_, false);
     const auto key = [&](const Expr& rank) { return graph.at(keys, {element_at(rank)}); };
     const Value opens = graph.map(DType::i64, {size_}, [&](const Index& at) {
-      return at[0] < 1 || precedes(key(max(at[0] - 1, 0)), key(at[0]));
+      return at[0] < 1 || ir::precedes(key(max(at[0] - 1, 0)), key(at[0]));
     });
     const Value opened = running_total(graph, Op::add, opens, 0);
     const auto group = [&](const Index& at) {
@@ -73,8 +73,8 @@ Value slice_ranks(ir::Graph& graph, Value data, int axis) {
         const Expr own = graph.at(data, with(unflatten(k, slice), axis, at[0]));
         const Expr rival = graph.at(data, with(unflatten(k, slice), axis, other));
         const Expr place = cast(k * 2, DType::i64);
-        return select(precedes(rival, own), place,
-                      select(precedes(own, rival), place + 1, 2 * width + 1));
+        return select(ir::precedes(rival, own), place,
+                      select(ir::precedes(own, rival), place + 1, 2 * width + 1));
       });
       return 1 - ir::binary(Op::bit_and, verdict, 1);
     });
