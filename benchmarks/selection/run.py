@@ -28,9 +28,9 @@ Case = tuple[str, str, dict[str, np.ndarray]]
 HEADER = '<ir_version: 9, opset_import: ["" : 19]> g '
 
 
-def suppression(least: float) -> str:
+def suppression(least: float, most: int = 100) -> str:
     return f"""(float[1,8400,4] boxes, float[1,80,8400] scores) => (y)
-        <int64 most = {{100}}, float overlap = {{0.5}}, float least = {{{least:.2f}}}>
+        <int64 most = {{{most}}}, float overlap = {{0.5}}, float least = {{{least:.2f}}}>
         {{ y = NonMaxSuppression(boxes, scores, most, overlap, least) }}"""
 
 
@@ -49,6 +49,11 @@ def cases() -> Iterator[Case]:
     yield (
         "The same with every box in one crowd, scores above 0",
         suppression(0),
+        {"boxes": crowd.astype(np.float32), "scores": scores},
+    )
+    yield (
+        "The same with no limit on the boxes kept, scores above 0.99",
+        suppression(0.99, 2**63 - 1),
         {"boxes": crowd.astype(np.float32), "scores": scores},
     )
     for count in (50_000, 300):

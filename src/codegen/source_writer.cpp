@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "codegen/spelling.h"
 #include "ir/codes.h"
+#include "ir/early_exit.h"
 #include "ir/transform.h"
 
 namespace dynotune::codegen {
@@ -116,9 +117,11 @@ std::string SourceWriter::print_reduction(const Expr& reduction) {
                      spell_constant(ir::identity_of(ir::combiner_of(member), member->type))));
   }
   const std::string counter = fmt::format("k{}", next_name_++);
+  const std::int64_t extent = ir::extent_of(reduction);
+  const auto in_use = group.size() == 1 ? ir::terms_in_use(reduction) : std::nullopt;
+  const std::string end = in_use ? value(min(*in_use, extent)) : std::to_string(extent);
   if (options_.cuda) line(reduction->reduce_depth == 1 ? "#pragma unroll 4" : "#pragma unroll 1");
-  open(fmt::format("for ({0} {1} = 0; {1} < {2}; ++{1})", value_type(position), counter,
-                   ir::extent_of(reduction)));
+  open(fmt::format("for ({0} {1} = 0; {1} < {2}; ++{1})", value_type(position), counter, end));
   bind(position, counter);
   for (size_t k = 0; k < group.size(); ++k) {
     const std::string term = value(group[k].operand(1));

@@ -6,7 +6,6 @@
 #include "base/error.h"
 #include "cuda/launch.h"
 #include "cuda/providers.h"
-#include "ir/sort.h"
 #include "ir/transform.h"
 
 namespace dynotune::cuda {
@@ -138,18 +137,26 @@ void emit_plain(const Region& region, Emitter& emitter) {
       [&](const ir::Attention& attention) { emit_plain_attention(region, attention, emitter); });
 }
 
+/// A sort or a greedy scan as it is written: one thread runs each point's reductions at every step.
+/// Past these sizes, checking other tactics against that would hold up a build.
+bool is_too_slow_for_checks(const ir::Kernel& kernel) {
+  constexpr double kMostTermsOfThread = 1 << 22;
+  constexpr double kMostTerms = 1LL << 38;
+  double terms = 0;
+  ir::visit({kernel.condition}, [&](const ir::Expr& part) {
+    if (part->op == ir::Op::reduce) terms += 1.0 * kernel.steps * ir::extent_of(part);
+  });
+  return terms > kMostTermsOfThread || terms * element_count(kernel.domain) > kMostTerms;
+}
+
 std::vector<Tactic> offer_plain(const TacticRequest& request) {
   const Region& region = request.region;
   if (region.is_loop()) {
-    // Comparing all pairs of a very long row is too slow even to check other tactics with.
-    constexpr double kMostPairs = 1LL << 36;
-    const auto sort = ir::Sort::of(region.kernel);
-    if (request.has_others && sort && 1.0 * sort->rows * sort->size * sort->size > kMostPairs)
-      return {};
+    const bool is_outdone = request.has_others && region.kernel.condition->reduce_depth > 0;
+    if (is_outdone && is_too_slow_for_checks(region.kernel)) return {};
     std::vector<Tactic> tactics = schedules_of(request, "loop", region.kernel, region.buffers,
                                                [&region](Emitter&) { return region.kernel; });
-    // One thread would do all of a point's steps, or compare its element with the whole row.
-    if (request.has_others && (sort || region.kernel.steps > 1)) tactics.back().last_resort = true;
+    tactics.back().last_resort = is_outdone;
     return tactics;
   }
   return {{.name = "plain",

@@ -1,20 +1,20 @@
 #pragma once
 
-#include "ir/extents.h"
+#include <optional>
+
 #include "ir/kernel.h"
 
+// Loops that data lets end early.
 namespace dynotune::ir {
 
 /// The tests of a kernel's condition that, once one fails at a step, fail at all later ones. Such a
 /// step stores nothing, so the next finds the buffer as it was.
-inline Expr can_still_store(const Kernel& kernel) {
-  const Expr step = kernel.step();
-  return conjuncts_where(kernel.condition, [&](const Expr& test) {
-    const bool bounds_step = test->op == Op::less &&
-                             test.operand(0).same_as(cast(step, DType::i64)) &&
-                             !test.operand(1).depends_on(step);
-    return test->reduce_depth == 0 && (bounds_step || !test.depends_on(step));
-  });
-}
+Expr can_still_store(const Kernel& kernel);
+
+/// As reduce(), over only the first `count` terms. `count` is an int32 that is read at run time.
+Expr reduce_first(Op op, std::int64_t extent, const Expr& count,
+                  const std::function<Expr(const Expr&)>& body);
+/// The `count` of a reduce_first(). A loop over more of its terms gives the same.
+std::optional<Expr> terms_in_use(const Expr& reduction);
 
 }  // namespace dynotune::ir

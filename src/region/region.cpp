@@ -1,6 +1,7 @@
 #include "region/region.h"
 
 #include "base/error.h"
+#include "ir/sort.h"
 #include "ir/transform.h"
 #include "region/custom_region.h"
 
@@ -56,6 +57,7 @@ std::string Region::summary() const {
     return fmt::format("{} {} by {}", operation->name(), to_string(operands[0].shape),
                        to_string(operands[1].shape));
   }
+  if (ir::Sort::of(kernel)) return "sort " + to_string(kernel.domain);
   const char* kind = kernel.steps > 1 ? "scan" : kernel.value->reduce_depth > 0 ? "reduce" : "map";
   return fmt::format("{} {}", kind, to_string(kernel.domain));
 }

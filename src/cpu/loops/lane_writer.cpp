@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "codegen/spelling.h"
+#include "ir/early_exit.h"
 #include "ir/transform.h"
 
 namespace dynotune::cpu {
@@ -175,12 +176,16 @@ void LaneWriter::add_partial_totals(const Expr& reduction, const std::string& to
   const std::int64_t rest = ir::extent_of(reduction) % count;
   const std::int64_t whole = ir::extent_of(reduction) - rest;
   const std::string start = fmt::format("n{}", next_name_++);
-  open(fmt::format("for ({0} {1} = 0; {1} < {2}; {1} += {3})", value_type(position), start, whole,
+  const auto in_use = ir::terms_in_use(reduction);
+  const std::string end = in_use ? source_.value(min(*in_use, whole)) : std::to_string(whole);
+  open(fmt::format("for ({0} {1} = 0; {1} < {2}; {1} += {3})", value_type(position), start, end,
                    count));
   accumulate(reduction, totals, {position, start, std::to_string(count), count});
   close();
   if (rest == 0) return;
+  if (in_use) open(fmt::format("if ({})", source_.value(*in_use > whole)));
   accumulate(reduction, totals, {position, std::to_string(whole), std::to_string(rest), rest});
+  if (in_use) close();
 }
 
 }  // namespace dynotune::cpu

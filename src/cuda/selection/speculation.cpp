@@ -20,7 +20,11 @@ ir::Expr shared_by_lanes(const ir::Expr& expr, const ir::Expr& lane) {
       const ir::Expr k = round * kWarpLanes + lane;
       return ir::select(k < length, ir::term_of(part, k), ir::identity_of(op, part->type));
     };
-    return ir::across_threads(op, ir::reduce(op, ceil_div(length, kWarpLanes), term));
+    const ir::Expr in_use =
+        ir::terms_in_use(part).value_or(ir::integer_constant(DType::i32, length));
+    const std::int64_t rounds = ceil_div(length, kWarpLanes);
+    const ir::Expr used_rounds = (min(in_use, length) + (kWarpLanes - 1)) / kWarpLanes;
+    return ir::across_threads(op, ir::reduce_first(op, rounds, used_rounds, term));
   });
 }
 
