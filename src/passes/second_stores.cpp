@@ -1,5 +1,6 @@
 // A norm whose result is both a residual and an eight-bit operand is needed in two types. One
-// kernel can store both, where a second would read it all back.
+// kernel can store both, where a second would read it all back. So can an LSTM's step
+// store its cell and its output.
 #include "passes/second_stores.h"
 
 #include <algorithm>
@@ -27,18 +28,11 @@ bool fills_its_result(const Region& region) {
          element_count(kernel.domain) == result.count;
 }
 
-/// The one load of a region that reads constants and one other buffer, at the address that it
-/// writes.
-std::optional<ir::Expr> sole_pointwise_load(const Region& region) {
+/// Whether `region` reads all of the buffer of `load`, each element at the address that it writes.
+bool is_pointwise_load(const Region& region, const ir::Expr& load) {
   const ir::Kernel& kernel = region.kernel;
-  std::vector<ir::Expr> loads = ir::loads_in({kernel.value});
-  std::erase_if(loads,
-                [&](const ir::Expr& load) { return region.buffers[load->integer].is_constant(); });
-  if (loads.size() != 1 || !loads[0].operand(0).same_as(kernel.address) ||
-      region.buffers[loads[0]->integer].count != region.buffers[kernel.buffer].count) {
-    return std::nullopt;
-  }
-  return loads[0];
+  return load.operand(0).same_as(kernel.address) &&
+         region.buffers[load->integer].count == region.buffers[kernel.buffer].count;
 }
 
 /// What `region` makes of its input's element, if it can do so at each point of `maker`.
@@ -89,13 +83,29 @@ void add_second_stores(Program& program, Choices& choices) {
 
   std::vector<PlacedRegion> kept;
   std::map<int, size_t> makers;
-  const auto join_maker = [&](const PlacedRegion& map) {
-    const std::optional<ir::Expr> load = sole_pointwise_load(map.region);
-    const auto maker = load ? makers.find(map.buffers[(*load)->integer]) : makers.end();
-    if (maker == makers.end()) return false;
+  std::map<int, size_t> written_in;
+  // What a plain map reads, or what was read to make that, is there to read at no wait.
+  const auto is_at_hand = [&](int buffer, const PlacedRegion& host) {
+    if (host.region.kernel.value->reduce_depth > 0 || writers[buffer] > 1 ||
+        buffer == written_by(host))
+      return false;
+    return std::ranges::any_of(host.buffers, [&](int read) {
+      const auto source = written_in.find(read);
+      return read == buffer || (source != written_in.end() &&
+                                std::ranges::count(kept[source->second].buffers, buffer));
+    });
+  };
+  const auto join_maker = [&](const PlacedRegion& map, const ir::Expr& load) {
+    const auto maker = makers.find(map.buffers[load->integer]);
+    if (maker == makers.end() || !is_pointwise_load(map.region, load)) return false;
     PlacedRegion& host = kept[maker->second];
+    const auto can_read = [&](const ir::Expr& other) {
+      return other.same_as(load) || map.region.buffers[other->integer].is_constant() ||
+             is_at_hand(map.buffers[other->integer], host);
+    };
+    if (!std::ranges::all_of(ir::loads_in({map.region.kernel.value}), can_read)) return false;
     ir::Kernel& kernel = host.region.kernel;
-    const std::optional<ir::Expr> function = as_function_of(*load, map.region, kernel);
+    const std::optional<ir::Expr> function = as_function_of(load, map.region, kernel);
     if (!function || !kernel.condition.same_as(map.region.kernel.condition) ||
         !choices.on(kSecondStore))
       return false;
@@ -111,9 +121,11 @@ void add_second_stores(Program& program, Choices& choices) {
   };
   for (PlacedRegion& placed : program.regions) {
     if (writers[written_by(placed)] == 1 && fills_its_result(placed.region)) {
-      if (join_maker(placed)) continue;
+      const auto joins = [&](const ir::Expr& load) { return join_maker(placed, load); };
+      if (std::ranges::any_of(ir::loads_in({placed.region.kernel.value}), joins)) continue;
       makers[written_by(placed)] = kept.size();
     }
+    written_in[written_by(placed)] = kept.size();
     kept.push_back(std::move(placed));
   }
   program.regions = std::move(kept);

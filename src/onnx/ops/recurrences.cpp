@@ -91,17 +91,15 @@ class Sweep {
     std::vector<Value> outputs(length);
     for (std::int64_t step = 0; step < length; ++step) {
       const std::int64_t time = is_backward ? length - 1 - step : step;
-      time_ = steps_->has_extent ? loaded(time, length) : time;
+      time_ = loaded(time, length);
       cell_ == Cell::lstm ? step_lstm() : cell_ == Cell::gru ? step_gru() : step_rnn();
-      const auto shown = [&](const Index& at) {
-        return select(is_live(at), graph_.at(hidden, at), 0);
-      };
-      outputs[time] = lengths_ ? graph_.map(type_, shape_, shown) : hidden;
+      outputs[time] = hidden;
     }
     const Value all = stacked(graph_, outputs, 0);
-    if (!steps_->has_extent) return all;
-    return node_.ranges.map(type_, {steps_, batch_, size_},
-                            [&](const Index& at) { return graph_.at(all, at); });
+    if (!lengths_ && !steps_->has_extent) return all;
+    return node_.ranges.map(type_, {steps_, batch_, size_}, [&](const Index& at) {
+      return select(is_in_sequence(at[1], at[0]), graph_.at(all, at), 0);
+    });
   }
 
   Value hidden;
@@ -133,10 +131,13 @@ class Sweep {
                   direction_);
   }
 
-  Expr is_live(const Index& at) const {
-    const Expr exists = time_ < steps_;
-    return lengths_ ? exists && graph_.at(*lengths_, {at[0]}) > time_ : exists;
+  Expr is_in_sequence(const Expr& sequence, const Expr& time) const {
+    if (!lengths_) return always();
+    // Compared as data, the time would be cast, and that cast folded into a literal.
+    return to_index(graph_.at(*lengths_, {sequence}), {0, graph_.shape(projected_)[0]}) > time;
   }
+
+  Expr is_live(const Index& at) const { return time_ < steps_ && is_in_sequence(at[0], time_); }
 
   Expr from_input(int gate, const Index& at) const {
     const Expr column = at[1] + gate * size_;
@@ -170,16 +171,21 @@ class Sweep {
 
   void step_gru() {
     const bool resets_late = node_.flag("linear_before_reset");
-    const Value product =
+    Value product =
         graph_.matmul(hidden, graph_.slice(recurrent_, 1, 0, resets_late ? gates_ : 2 * size_));
     const auto gate = [&](int which, const Index& at) {
       return activated(0, from_input(which, at) + from_state(product, which, at));
     };
     Value from_reset = product;
     if (!resets_late) {
-      const Value reset = graph_.map(
-          type_, shape_, [&](const Index& at) { return gate(1, at) * graph_.at(hidden, at); });
-      from_reset = graph_.matmul(reset, graph_.slice(recurrent_, 1, 2 * size_, size_));
+      // The reset state takes its gate's place, so that it is the first product's epilogue.
+      product = graph_.map(type_, graph_.shape(product), [&](const Index& at) {
+        const Index unit{at[0], at[1] - size_};
+        return select(at[1] < size_, graph_.at(product, at),
+                      gate(1, unit) * graph_.at(hidden, unit));
+      });
+      from_reset = graph_.matmul(graph_.slice(product, 1, size_, size_),
+                                 graph_.slice(recurrent_, 1, 2 * size_, size_));
     }
     hidden = advanced(hidden, [&](const Index& at) {
       const Expr recalled =
