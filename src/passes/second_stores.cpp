@@ -83,16 +83,18 @@ void add_second_stores(Program& program, Choices& choices) {
 
   std::vector<PlacedRegion> kept;
   std::map<int, size_t> makers;
+  // By buffer, the region that last wrote it.
   std::map<int, size_t> written_in;
-  // What a plain map reads, or what was read to make that, is there to read at no wait.
-  const auto is_at_hand = [&](int buffer, const PlacedRegion& host) {
+  // What a plain map reads, or what was read to make that, is there to read with no more waiting.
+  const auto is_at_hand = [&](int buffer, size_t number) {
+    const PlacedRegion& host = kept[number];
     if (host.region.kernel.value->reduce_depth > 0 || writers[buffer] > 1 ||
         buffer == written_by(host))
       return false;
     return std::ranges::any_of(host.buffers, [&](int read) {
       const auto source = written_in.find(read);
-      return read == buffer || (source != written_in.end() &&
-                                std::ranges::count(kept[source->second].buffers, buffer));
+      return read == buffer || (source != written_in.end() && source->second < number &&
+                                std::ranges::count(kept[source->second].buffers, buffer) > 0);
     });
   };
   const auto join_maker = [&](const PlacedRegion& map, const ir::Expr& load) {
@@ -101,7 +103,7 @@ void add_second_stores(Program& program, Choices& choices) {
     PlacedRegion& host = kept[maker->second];
     const auto can_read = [&](const ir::Expr& other) {
       return other.same_as(load) || map.region.buffers[other->integer].is_constant() ||
-             is_at_hand(map.buffers[other->integer], host);
+             is_at_hand(map.buffers[other->integer], maker->second);
     };
     if (!std::ranges::all_of(ir::loads_in({map.region.kernel.value}), can_read)) return false;
     ir::Kernel& kernel = host.region.kernel;

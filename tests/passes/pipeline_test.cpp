@@ -153,6 +153,25 @@ TEST(Passes, ANormStoresItsResultForAResidualAndForAnFp8Product) {
   EXPECT_NEAR(error_of(joined, net) / error_of(apart, net), 1, 0.1);
 }
 
+TEST(Passes, AMapIsASecondStoreOnlyIfItsOtherInputsAreAtHand) {
+  for (const bool reads_later_product : {false, true}) {
+    Layers net;
+    const ir::Value x = net.input("x", {4, 32});
+    const ir::Value gates = net.linear("gates", x, 64);
+    const ir::Value cell =
+        net.apply(ir::Op::mul, net.graph.slice(gates, 1, 0, 32), net.graph.slice(gates, 1, 32, 32));
+    const ir::Value next = net.linear("next", cell, 64);
+    const ir::Value gate = net.graph.slice(reads_later_product ? next : gates, 1, 16, 32);
+    const ir::Value shown = net.apply(ir::Op::add, net.apply(ir::Op::mul, cell, gate), x);
+    net.finish(net.apply(ir::Op::add, net.linear("last", shown, 64), next));
+
+    const Program joined = lowered(net, "");
+    EXPECT_EQ(work_of(lowered(net, "-fuse:second_store=off")).size() - work_of(joined).size(),
+              reads_later_product ? 0U : 1U);
+    EXPECT_LT(error_of(joined, net), 1e-5);
+  }
+}
+
 TEST(Passes, ProbesChangeNoResultAndPairEachStoredTensorWithItsReference) {
   const Layers net = transformer_block(4);
   const std::string route = "-precision=fp16 -precision@down=fp8";

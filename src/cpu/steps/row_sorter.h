@@ -4,6 +4,7 @@
 #include <array>
 #include <bit>
 #include <cstdint>
+#include <limits>
 #include <span>
 #include <utility>
 #include <vector>
@@ -55,7 +56,10 @@ class RowSorter {
     if constexpr (std::is_floating_point_v<Key>) {
       constexpr auto kInfinity = std::bit_cast<Code>(std::numeric_limits<Key>::infinity());
       const Code size = bits & ~kSign;
-      return size > kInfinity ? ~Code{0} : bits >= kSign ? kSign - size : kSign + size;
+      // Masks, since a branch on the sign would often be mispredicted.
+      const Code if_negative = Code{0} - (bits >= kSign ? 1 : 0);
+      const Code if_nan = Code{0} - (size > kInfinity ? 1 : 0);
+      return (kSign + ((size ^ if_negative) - if_negative)) | if_nan;
     } else {
       return std::is_signed_v<Key> ? bits ^ kSign : bits;
     }
@@ -87,7 +91,8 @@ class RowSorter {
     Entry* tied = spare_.data();
     std::int32_t position = 0;
     for (const Code code : codes_) {
-      *ahead = *tied = {code, position++};
+      *ahead = {code, position};
+      *tied = {code, position++};
       ahead += code != last ? 1 : 0;
       tied += code == last ? 1 : 0;
     }
