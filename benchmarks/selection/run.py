@@ -1,6 +1,6 @@
 """Times NonMaxSuppression and sorts beside ONNX Runtime on the CPU.
 
-usage: PYTHONPATH=build/python python run.py [--device cpu] [--profile]
+usage: PYTHONPATH=build/python python run.py [--device cpu] [--one-thread] [--profile]
 
 The first time is from NumPy arrays to NumPy arrays. The second is `dynotune bench`'s, which on a
 GPU leaves out the copies.
@@ -12,6 +12,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import time
 import timeit
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -64,39 +65,55 @@ def cases() -> Iterator[Case]:
         )
 
 
-def milliseconds(run: Callable[[], object]) -> float:
-    return 1e3 * statistics.median(timeit.repeat(run, number=1, repeat=21))
+def milliseconds(run: Callable[[], object], clock: Callable[[], float]) -> float:
+    return 1e3 * statistics.median(timeit.repeat(run, timer=clock, number=1, repeat=21))
 
 
-def bench(model: bytes, inputs: dict[str, Any], device: str) -> Any:
+def bench(model: bytes, inputs: dict[str, Any], device: str, route: str) -> Any:
     with tempfile.TemporaryDirectory() as folder:
         path, arrays = Path(folder, "model.onnx"), Path(folder, "inputs.npz")
         path.write_bytes(model)
         np.savez(arrays, **inputs)
-        flags = ["--inputs", str(arrays), "--device", device, "--profile", "--json"]
+        flags = [
+            "--inputs",
+            str(arrays),
+            "--device",
+            device,
+            f"--route={route}",
+            "--profile",
+            "--json",
+        ]
         command = [sys.executable, "-m", "dynotune", "bench", str(path), *flags]
         return json.loads(subprocess.check_output(command))
 
 
 def main() -> None:
-    parser_of_flags = argparse.ArgumentParser(description=__doc__)
-    parser_of_flags.add_argument("--device", default="cpu")
-    parser_of_flags.add_argument("--profile", action="store_true", help="also list every step")
-    flags = parser_of_flags.parse_args()
-    print("| Case | Dynotune (ms) | On the device (ms) | ONNX Runtime (ms) |\n|---|---|---|---|")
+    arguments = argparse.ArgumentParser(description=__doc__)
+    arguments.add_argument("--device", default="cpu")
+    arguments.add_argument("--one-thread", action="store_true", help="and count processor time")
+    arguments.add_argument("--profile", action="store_true", help="also list every step")
+    flags = arguments.parse_args()
+    clock = time.process_time if flags.one_thread else time.perf_counter
+    route = "-cpu:threads=1" if flags.one_thread else ""
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1 if flags.one_thread else 0
+    print("| Case | Dynotune (ms) | `bench` (ms) | ONNX Runtime (ms) |\n|---|---|---|---|")
+    wrong = []
     for name, text, inputs in cases():
         model = parser.parse_model(HEADER + text).SerializeToString()
-        ours = partial(dynotune.build(model, device=flags.device).run, inputs)
-        own_time = milliseconds(ours)
-        report = bench(model, inputs, flags.device)
-        theirs = partial(onnxruntime.InferenceSession(model).run, None, inputs)
-        np.testing.assert_array_equal(ours()["y"], theirs()[0])
-        print(
-            f"| {name} | {own_time:.2f} | {report['latency_ms']:.3f} | {milliseconds(theirs):.2f} |",
-            flush=True,
-        )
+        ours = partial(dynotune.build(model, device=flags.device, route=route).run, inputs)
+        own_time = milliseconds(ours, clock)
+        report = bench(model, inputs, flags.device, route)
+        theirs = partial(onnxruntime.InferenceSession(model, options).run, None, inputs)
+        if not np.array_equal(ours()["y"], theirs()[0]):
+            wrong.append(name)
+        their_time = milliseconds(theirs, clock)
+        print(f"| {name} | {own_time:.2f} | {report['latency_ms']:.3f} | {their_time:.2f} |")
         for step in report["steps"] if flags.profile else []:
             print(f"| {step['work']}, {step['tactic']} | | {step['milliseconds']:.3f} | |")
+        sys.stdout.flush()
+    if wrong:
+        sys.exit(f"results differ from ONNX Runtime's: {wrong}")
 
 
 if __name__ == "__main__":

@@ -109,17 +109,18 @@ def assert_suppresses_alike(engine, model, shape):
 def test_suppression_agrees_with_onnx_runtime(device, shape, most, least, centred):
     model = suppression(shape, most, least, centred)
     engine = dynotune.build(model, device=device)
+    before = engine.graph_launches
     assert_suppresses_alike(engine, model, shape)
     if device == "cuda":
-        assert (engine.graph_launches, engine.plain_launches) == (3, 0)
+        assert (engine.graph_launches - before, engine.plain_launches) == (3, 0)
         assert most == 1 or any(name.startswith("speculate") for name in tactics_of(engine))
 
 
 @pytest.mark.parametrize("least", ["", ", least"])
 def test_suppression_of_as_many_boxes_as_data_decides(device, least):
     model = model_of(f"""(float[2,300,4] boxes, float[2,3,300] scores) => (y)
-        <int64 most = {{20}}, float overlap = {{0.4}}, float least = {{0.5}}, int64 first = {{0}}> {{
-        image = Gather(scores, first) row = Gather(image, first) wanted = Greater(row, least)
+        <int64 most = {{20}}, float overlap = {{0.4}}, float least = {{0.5}}, int64 i = {{0}}> {{
+        image = Gather(scores, i) row = Gather(image, i) wanted = Greater(row, least)
         some = Compress<axis=1>(boxes, wanted) theirs = Compress<axis=2>(scores, wanted)
         y = NonMaxSuppression(some, theirs, most, overlap{least}) }}""")
     engine = dynotune.build(model, device=device, route=UNTIMED)

@@ -46,7 +46,7 @@ class MergeSort {
                        : fmt::format("sort_tile(block, {}, key_at, write);",
                                      writer.value(
                                          ir::last_in_order(sort_.key->type, sort_.is_descending))));
-    emit_printed(writer, helpers, sort_.rows * blocks, threads, emitter_);
+    emit_printed(writer, helpers, sort_.rows * blocks, threads, merges, emitter_);
     run_ = run;
     length_ = kept[1];
   }

@@ -65,7 +65,7 @@ void emit_speculation(const ir::Kernel& kernel, int warps, Emitter& emitter) {
       fmt::format("speculate<{}>({}, can_still_store, attempt, commit);", warps, kernel.steps));
   emit_printed(writer,
 #include "embedded/speculation.cuh.inc"
-               , element_count(kernel.domain), threads, emitter);
+               , element_count(kernel.domain), threads, true, emitter);
 }
 
 std::vector<Tactic> offer_speculation(const TacticRequest& request) {
