@@ -166,6 +166,7 @@ class Context::State {
     next->state().copy_from(states(), stream);
     next->built_in().take_noise_from(built_in(), stream);
     earlier_counts_ = counts();
+    if (session_->is_captured()) captured_.push_back(std::move(session_));
     session_ = std::move(next);
     is_selected_ = false;
   }
@@ -175,6 +176,8 @@ class Context::State {
       const void* address = addresses_[inputs_.position(name, "input")];
       const Tensor now(value.type(), binding_.shapes[name]);
       if (now.count() > 0) {
+        if (backend().is_capturing(stream))
+          fail<InputError>("this run cannot be captured, since input '{}' decides a shape", name);
         if (address == nullptr)
           fail<InputError>("input '{}' decides a shape, and has no address yet", name);
         backend().copy(now.mutable_data(), address, now.bytes().size(), stream);
@@ -193,6 +196,8 @@ class Context::State {
 
   std::shared_ptr<LiveEngine> engine_;
   std::unique_ptr<Session> session_;
+  /// Those before a refit that graphs of the caller's still use.
+  std::vector<std::unique_ptr<Session>> captured_;
   LaunchCounts earlier_counts_;
   /// The model's ports, in the order that plans have them.
   Ports first_;

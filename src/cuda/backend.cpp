@@ -12,6 +12,8 @@
 #include "cuda/launch.h"
 #include "cuda/loop_tactics.h"
 #include "cuda/providers.h"
+#include "cuda/staged_copies.h"
+#include "device/capture.h"
 #include "device/nvrtc.h"
 #include "device/usable_gpus.h"
 #include "dynotune_version.h"
@@ -202,8 +204,13 @@ class CudaBackend : public Backend {
   void copy(void* to, const void* from, size_t bytes, void* stream) override {
     if (bytes == 0) return;
     const ContextScope scope(ordinal());
-    CUDA_CALL(cuMemcpyAsync, device_pointer(to), device_pointer(from), bytes,
-              static_cast<CUstream>(stream));
+    auto* const queue = static_cast<CUstream>(stream);
+    // Other threads would each have a per-thread stream of their own.
+    if (bytes >= StagedCopies::kFewestBytes && queue != CU_STREAM_PER_THREAD) {
+      if (is_pageable(from) && is_on_device(to)) return staged_.to_device(to, from, bytes, queue);
+      if (is_pageable(to) && is_on_device(from)) return staged_.to_host(to, from, bytes, queue);
+    }
+    CUDA_CALL(cuMemcpyAsync, device_pointer(to), device_pointer(from), bytes, queue);
   }
 
   void synchronize(void* stream) override {
@@ -217,15 +224,11 @@ class CudaBackend : public Backend {
   }
 
   bool is_on_device(const void* pointer) override {
-    unsigned memory_type = 0;
-    int owner = -1;
-    std::array names{CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL};
-    std::array<void*, 2> answers{&memory_type, &owner};
-    const ContextScope scope(ordinal());
-    CUDA_CALL(cuPointerGetAttributes, names.size(), names.data(), answers.data(),
-              device_pointer(pointer));
+    const auto [memory_type, owner] = place_of(pointer);
     return memory_type == CU_MEMORYTYPE_DEVICE && owner == info_.ordinal;
   }
+
+  bool is_capturing(void* stream) override { return cuda::is_capturing(ordinal(), stream); }
 
   void run_setup(const Plan& plan, const Step& step, const std::vector<void*>& addresses) override {
     const ContextScope scope(ordinal());
@@ -247,6 +250,20 @@ class CudaBackend : public Backend {
     return info_.ordinal;
   }
 
+  /// Its CUmemorytype, which is 0 for memory that the driver does not know, and its GPU.
+  std::pair<unsigned, int> place_of(const void* pointer) const {
+    unsigned memory_type = 0;
+    int owner = -1;
+    std::array names{CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL};
+    std::array<void*, 2> answers{&memory_type, &owner};
+    const ContextScope scope(ordinal());
+    CUDA_CALL(cuPointerGetAttributes, names.size(), names.data(), answers.data(),
+              device_pointer(pointer));
+    return {memory_type, owner};
+  }
+
+  bool is_pageable(const void* pointer) const { return place_of(pointer).first == 0; }
+
   /// The knob is not recorded, so that no search tries it.
   const GpuInfo& planned_for(const Choices& choices) const {
     const std::string profile = choices.peek(kActAs);
@@ -263,6 +280,7 @@ class CudaBackend : public Backend {
   GpuInfo gpu_;
   DeviceInfo info_;
   std::shared_ptr<StepLoader> loader_;
+  StagedCopies staged_{info_.ordinal};
   mutable std::mutex lesser_mutex_;
   /// Tactics refer to these.
   mutable std::map<int, GpuInfo> lesser_;

@@ -4,6 +4,7 @@
 
 #include "base/cancellation.h"
 #include "cuda/step_graph.h"
+#include "device/capture.h"
 #include "device/nvtx.h"
 #include "measure/statistics.h"
 
@@ -37,6 +38,8 @@ class GraphExecutor : public Executor {
     const NvtxRange range("dynotune: inference");
     const ContextScope scope(loader_->ordinal());
     const StepGraph& graph = bound_to(ports);
+    if (is_capturing(loader_->ordinal(), stream))
+      return add_to_capture(plan_, steps_, static_cast<CUstream>(stream));
     if (uses_graph_) {
       graph.launch(static_cast<CUstream>(stream));
       ++counts_.graph_launches;

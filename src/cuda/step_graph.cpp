@@ -22,13 +22,38 @@ bool is_kernel_node(CUgraphNode node) {
   return type == CU_GRAPH_NODE_TYPE_KERNEL;
 }
 
-std::vector<CUgraphNode> last_captured(CUstream stream) {
+using Nodes = std::vector<CUgraphNode>;
+
+Nodes last_captured(CUstream stream, CUgraph* graph = nullptr) {
   CUstreamCaptureStatus status{};
   const CUgraphNode* nodes = nullptr;
   const CUgraphEdgeData* edges = nullptr;
   size_t count = 0;
-  CUDA_CALL(cuStreamGetCaptureInfo, stream, &status, nullptr, nullptr, &nodes, &edges, &count);
+  CUDA_CALL(cuStreamGetCaptureInfo, stream, &status, nullptr, graph, &nodes, &edges, &count);
   return {nodes, nodes + count};
+}
+
+/// Adds `steps`, which start at the plan's `first`. Those that wait for none of them wait for
+/// `before`. Returns the nodes that end each, as `add_call` does for a library call.
+std::vector<Nodes> add_nodes(CUgraph graph, const Plan& plan, std::span<BoundStep> steps, int first,
+                             const Nodes& before,
+                             const std::function<Nodes(BoundStep&, Nodes& awaited)>& add_call) {
+  const std::string pdl = plan.settings.value("pdl", "off");
+  std::vector<Nodes> ends;
+  for (BoundStep& step : steps) {
+    const Step& planned = plan.steps[first + ends.size()];
+    Nodes awaited;
+    for (const int earlier : planned.after) {
+      if (earlier >= first) std::ranges::copy(ends[earlier - first], std::back_inserter(awaited));
+    }
+    const bool early = pdl != "off" && !planned.parameters.contains(kWaitsToStart) &&
+                       (awaited.size() == 1 || (pdl == "all" && !awaited.empty())) &&
+                       std::ranges::all_of(awaited, is_kernel_node);
+    if (awaited.empty()) awaited = before;
+    ends.push_back(step.is_kernel() ? Nodes{step.add_node(graph, awaited, early)}
+                                    : add_call(step, awaited));
+  }
+  return ends;
 }
 
 }  // namespace
@@ -60,25 +85,33 @@ void StepGraph::add_steps(const Plan& plan, std::vector<BoundStep>& steps, int l
   CUgraph graph = nullptr;
   CUDA_CALL(cuGraphCreate, &graph, 0);
   graph_.reset(graph);
-  ends_.clear();
   Stream stream;
-  const std::string pdl = plan.settings.value("pdl", "off");
-  for (int number = first_; number < last; ++number) {
-    std::vector<CUgraphNode> awaited;
-    for (const int earlier : plan.steps[number].after) {
-      if (earlier >= first_)
-        std::ranges::copy(ends_[earlier - first_], std::back_inserter(awaited));
-    }
-    if (!steps[number].is_kernel()) {
-      if (!stream) stream = make_stream();
-      ends_.push_back(capture(steps[number], awaited, stream.get()));
-      continue;
-    }
-    const bool early = pdl != "off" && !plan.steps[number].parameters.contains(kWaitsToStart) &&
-                       (awaited.size() == 1 || (pdl == "all" && !awaited.empty())) &&
-                       std::ranges::all_of(awaited, is_kernel_node);
-    ends_.push_back({steps[number].add_node(graph, awaited, early)});
+  ends_ = add_nodes(graph, plan, std::span(steps).subspan(first_, last - first_), first_, {},
+                    [&](BoundStep& step, const Nodes& awaited) {
+                      if (!stream) stream = make_stream();
+                      return capture(step, awaited, stream.get());
+                    });
+}
+
+void add_to_capture(const Plan& plan, std::vector<BoundStep>& steps, CUstream stream) {
+  const auto continue_from = [&](Nodes& nodes) {
+    CUDA_CALL(cuStreamUpdateCaptureDependencies, stream, nodes.empty() ? nullptr : nodes.data(),
+              nullptr, nodes.size(), CU_STREAM_SET_CAPTURE_DEPENDENCIES);
+  };
+  CUgraph graph = nullptr;
+  const Nodes before = last_captured(stream, &graph);
+  std::vector<Nodes> ends =
+      add_nodes(graph, plan, steps, 0, before, [&](BoundStep& step, Nodes& awaited) {
+        continue_from(awaited);
+        step.enqueue(stream);
+        return last_captured(stream);
+      });
+  for (const Step& step : plan.steps) {
+    for (const int earlier : step.after) ends[earlier].clear();
   }
+  Nodes last;
+  for (const Nodes& each : ends) std::ranges::copy(each, std::back_inserter(last));
+  if (!last.empty()) continue_from(last);
 }
 
 std::vector<CUgraphNode> StepGraph::capture(BoundStep& step,

@@ -31,4 +31,7 @@ class StepGraph {
   GraphExec executable_;
 };
 
+/// Adds the same nodes and edges to the caller's graph, which `stream` is being captured into.
+void add_to_capture(const Plan& plan, std::vector<BoundStep>& steps, CUstream stream);
+
 }  // namespace dynotune::cuda

@@ -3,8 +3,6 @@
 #include <mutex>
 #include <utility>
 
-#include "device/cuda_driver.h"
-
 namespace dynotune::cuda {
 namespace {
 
@@ -25,6 +23,19 @@ void capture_shielded(const std::function<void()>& capture) {
   };
   capture_wrapper != nullptr ? capture_wrapper(in_turn) : in_turn();
 }
+
+bool is_capturing(int ordinal, void* stream) {
+  // The legacy stream cannot be captured, and asking about it fails while another is.
+  if (stream == nullptr || stream == CU_STREAM_LEGACY) return false;
+  const ContextScope scope(ordinal);
+  CUstreamCaptureStatus status{};
+  CUDA_CALL(cuStreamIsCapturing, static_cast<CUstream>(stream), &status);
+  return status != CU_STREAM_CAPTURE_STATUS_NONE;
+}
+
+RelaxedCapture::RelaxedCapture() { CUDA_CALL(cuThreadExchangeStreamCaptureMode, &other_mode_); }
+
+RelaxedCapture::~RelaxedCapture() { CUDA_DRIVER(cuThreadExchangeStreamCaptureMode)(&other_mode_); }
 
 void synchronize_device(int ordinal) {
   const ContextScope scope(ordinal);

@@ -2,13 +2,14 @@
 
 #include <utility>
 
+#include "device/capture.h"
 #include "device/cuda_handles.h"
 #include "device/fork.h"
 
 namespace dynotune::cuda {
 
 /// Lets a stream or the host wait for a context's last run. That run's stream may be gone by then;
-/// an event is not.
+/// an event is not. A run that is captured is the caller's to order.
 class RunOrder {
  public:
   /// -1 for the CPU, where a run has ended when it returns.
@@ -20,7 +21,7 @@ class RunOrder {
   }
 
   void wait_for_last_run(void* stream) const {
-    if (!is_pending_) return;
+    if (!is_pending_ || is_capturing(ordinal_, stream)) return;
     const ContextScope scope(ordinal_);
     CUDA_CALL(cuStreamWaitEvent, static_cast<CUstream>(stream), event_.get(), 0);
   }
@@ -32,7 +33,7 @@ class RunOrder {
   }
 
   void note_queued(void* stream) {
-    if (ordinal_ < 0) return;
+    if (ordinal_ < 0 || is_capturing(ordinal_, stream)) return;
     const ContextScope scope(ordinal_);
     if (!event_) event_ = make_event(false);
     CUDA_CALL(cuEventRecord, event_.get(), static_cast<CUstream>(stream));

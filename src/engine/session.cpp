@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "device/capture.h"
 #include "onnx/segments/waits.h"
 
 namespace dynotune {
@@ -92,6 +93,8 @@ std::vector<onnx::Binding> Session::requests() const {
 
 const Ports& Session::find_sizes(std::span<void* const> inputs, void* stream) {
   if (!has_segments()) return ports();
+  if (backend_.is_capturing(stream))
+    fail<InputError>("this run cannot be captured, since the host must wait for one of its sizes");
   built_in().require_no_fault();
   current_ = first_;
   earlier_.clear();
@@ -176,9 +179,30 @@ std::map<size_t, size_t> Session::require_usable(std::span<void* const> addresse
 
 void Session::enqueue(std::span<void* const> addresses, void* stream) {
   built_in().require_no_fault();
+  if (backend_.is_capturing(stream)) return capture(addresses, stream);
   queue(addresses, stream);
   if (state().exists()) state().advance(current().serving);
   built_in().require_no_fault();
+}
+
+void Session::capture(std::span<void* const> addresses, void* stream) {
+  const cuda::RelaxedCapture relaxed;
+  if (state().exists())
+    fail<InputError>("a run with state cannot be captured, since the host counts what it holds");
+  workspace_.keep_for_captures();
+  if (const auto aliases = require_usable(addresses); aliases != aliases_) select_aliases(aliases);
+  std::vector<void*> used;
+  for (size_t k = 0; k < addresses.size(); ++k) {
+    used.push_back(usable_address(k, addresses[k]));
+    if (used[k] != addresses[k] && bytes_of(port(k)) > 0 && !port(k).is_length) {
+      fail<InputError>("to capture a run, tensor '{}' must be on the GPU and aligned to {} bytes",
+                       port(k).name, kPortAlignment);
+    }
+  }
+  workspace_.executor_to_capture(current().serving, stream).run(used, stream);
+  for (size_t k = 0; k < used.size(); ++k) {
+    if (port(k).is_length) backend_.copy(addresses[k], used[k], bytes_of(port(k)), stream);
+  }
 }
 
 void Session::queue(std::span<void* const> addresses, void* stream) {

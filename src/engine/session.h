@@ -42,6 +42,8 @@ class Session {
   /// An output may have the very address of an input of its shape and type; any other overlap is
   /// refused. It advances the state.
   void enqueue(std::span<void* const> addresses, void* stream);
+  /// Whether a graph of the caller's uses its memory and its kernels.
+  bool is_captured() const { return workspace_.is_captured(); }
 
   /// Selects the plan for `inputs`, which are in the model's types, and runs it on buffers of the
   /// session's own, poisoned first. Bounded outputs are cut to their length. `inputs` may
@@ -102,6 +104,7 @@ class Session {
   /// Returns, by output, the input that has the same address.
   std::map<size_t, size_t> require_usable(std::span<void* const> addresses);
   void select_aliases(const std::map<size_t, size_t>& aliases);
+  void capture(std::span<void* const> addresses, void* stream);
   void queue(std::span<void* const> addresses, void* stream);
   void start_state(const TensorMap& inputs);
   /// Gives each output a host tensor.

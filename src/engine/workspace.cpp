@@ -47,6 +47,7 @@ Workspace::Workspace(const Runtime& runtime)
 bool Workspace::grow(Block& block, size_t bytes) {
   if (bytes <= block.bytes && block.memory) return false;
   bytes = std::max(bytes, block.bytes * 3 / 2);
+  if (is_captured_) captured_.push_back(block.memory);
   block = {};
   block = {backend_.allocate(bytes), bytes};
   return true;
@@ -67,6 +68,7 @@ void Workspace::reserve(size_t arena_bytes, size_t extent_count) {
 void Workspace::drop(std::map<const LoadedPlan*, Prepared>::iterator entry) {
   dropped_counts_.graph_launches += entry->second.executor->counts().graph_launches;
   dropped_counts_.plain_launches += entry->second.executor->counts().plain_launches;
+  if (is_captured_) captured_.push_back(std::make_shared<Prepared>(std::move(entry->second)));
   prepared_.erase(entry);
 }
 
@@ -105,12 +107,28 @@ Executor& Workspace::executor(const ServingPlan& serving, void* stream) {
   }
   Executor& ready = prepared(serving.loaded);
   built_in_.before_run(serving.loaded->plan, stream);
-  if (!serving.extents.empty() && !std::ranges::equal(serving.extents, written_extents_)) {
+  // A replay of the caller's graph may have written others.
+  if (!serving.extents.empty() &&
+      (is_captured_ || !std::ranges::equal(serving.extents, written_extents_))) {
     // A copy from pageable memory has read its source by the time that it returns.
     std::vector<std::int32_t> sizes(serving.extents.begin(), serving.extents.end());
     backend_.copy(extents_.memory.get(), sizes.data(), sizes.size() * sizeof(std::int32_t), stream);
     written_extents_ = std::move(sizes);
   }
+  return ready;
+}
+
+Executor& Workspace::executor_to_capture(const ServingPlan& serving, void* stream) {
+  const std::shared_ptr<void> aside = backend_.make_stream();
+  Executor& ready = prepared(serving.loaded);
+  built_in_.before_run(serving.loaded->plan, aside.get());
+  backend_.synchronize(aside.get());
+  if (serving.extents.empty()) return ready;
+  // Every replay reads its source.
+  const size_t bytes = serving.extents.size() * sizeof(std::int32_t);
+  void* sizes = captured_.emplace_back(backend_.allocate_mapped(bytes)).get();
+  std::ranges::copy(serving.extents, static_cast<std::int32_t*>(sizes));
+  backend_.copy(extents_.memory.get(), sizes, bytes, stream);
   return ready;
 }
 

@@ -13,6 +13,11 @@ class Workspace {
 
   /// With `serving`'s true sizes written for the runs that are queued on `stream` from now on.
   Executor& executor(const ServingPlan& serving, void* stream);
+  /// From now on nothing is freed, since a graph of the caller's may use it.
+  void keep_for_captures() { is_captured_ = true; }
+  bool is_captured() const { return is_captured_; }
+  /// As executor(), after that, for a stream that is being captured.
+  Executor& executor_to_capture(const ServingPlan& serving, void* stream);
   /// Device memory for port number `port`, where the caller's cannot be used.
   void* port_copy(size_t port, size_t bytes);
   /// Device memory for an output of a segment that ends in a wait. It moves only to grow.
@@ -52,6 +57,8 @@ class Workspace {
   std::map<const LoadedPlan*, Prepared> prepared_;
   std::int64_t uses_ = 0;
   LaunchCounts dropped_counts_;
+  bool is_captured_ = false;
+  std::vector<std::shared_ptr<void>> captured_;
 };
 
 }  // namespace dynotune

@@ -129,6 +129,8 @@ class Backend {
   virtual std::shared_ptr<void> make_stream() = 0;
   /// Whether steps can read `pointer` as it is.
   virtual bool is_on_device(const void* pointer) = 0;
+  /// Whether the caller is capturing what is queued on `stream` into a graph of their own.
+  virtual bool is_capturing(void* /*stream*/) { return false; }
 
   /// Runs one setup step to its end. `addresses` has one entry per argument.
   virtual void run_setup(const Plan& plan, const Step& step,
