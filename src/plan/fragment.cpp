@@ -30,7 +30,7 @@ Fragment emit_fragment(const Region& region, const Tactic& tactic, Backend& back
     std::vector<std::pair<int, int>> results;
     for (Argument& argument : step.arguments) {
       const ir::Buffer port = fragment.buffers[argument.buffer];
-      if (step.kind == kKernelStep || !port.is_port()) continue;
+      if (step.kind == kKernelStep || !step.code.empty() || !port.is_port()) continue;
       const int own = wrapped.scratch(port.type, port.count);
       if (argument.written) {
         results.emplace_back(argument.buffer, own);

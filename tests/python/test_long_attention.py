@@ -41,7 +41,8 @@ def test_a_mask_of_positions_is_tabled_at_load_and_any_other_in_each_run(mask, t
     onnx.save(model_with(mask), tmp_path / "model.onnx")
     flags = ["--device=offline:sm_90", "--precision=fp16", "--dim=n=2000"]
     plan = command(tmp_path, "inspect", "model.onnx", *flags).stdout
-    assert plan.count("wgmma_flash") == (3 if mask == "added" else 1)
+    # The kernel, and copies of its three operands in fp16.
+    assert plan.count("wgmma_flash") == 4 + 2 * (mask == "added")
 
 
 @pytest.mark.parametrize("mask", MASKS)

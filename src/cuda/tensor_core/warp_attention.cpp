@@ -60,8 +60,10 @@ struct WarpAttention : AttentionWork {
         steps(tiling) * 100 + slabs * value_chunks * 50;
     const double work = warp * std::max(blocks * tiling.warps() / 4, 1.5);
     const double copies = blocks * keys * chunks * 0.7;
-    return 0.9 +
-           (std::hypot(work, copies) + std::ceil(blocks / residents) * 900) / kCyclesPerMicrosecond;
+    // The rest is fitted to short sequences.
+    const double long_surcharge = keys > 512 ? 1.5 : 1;
+    return 0.9 + (long_surcharge * std::hypot(work, copies) + std::ceil(blocks / residents) * 900) /
+                     kCyclesPerMicrosecond;
   }
 
   void print_operands(codegen::SourceWriter& writer, const std::vector<PlainRows>& operands,
