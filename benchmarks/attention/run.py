@@ -77,7 +77,7 @@ def main() -> None:
         tensors = [torch.randn(shape, device="cuda").half() for _ in range(3)]
         case = write_case(args.work / name, tensors, is_causal)
         theirs = cudnn_ms(tensors, is_causal)
-        report = dynotune("bench", *case, "--precision=fp16", f"--route={args.route}")
+        report = dynotune("bench", *case, "--precision=fp16", "--route", args.route)
         ours = report["latency_ms"]
         print(
             f"| {name}{', causal' * is_causal} | {theirs * 1e3:.1f} | {ours * 1e3:.1f} "

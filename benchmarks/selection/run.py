@@ -79,7 +79,8 @@ def bench(model: bytes, inputs: dict[str, Any], device: str, route: str) -> Any:
             str(arrays),
             "--device",
             device,
-            f"--route={route}",
+            "--route",
+            route,
             "--profile",
             "--json",
         ]

@@ -123,7 +123,8 @@ class Context {
   void find_sizes(void* stream = nullptr);
 
   /// Queues one inference on `stream`, a cudaStream_t; on a GPU that is one graph launch. If an
-  /// output is on the host, it returns once that is written.
+  /// output is on the host, it returns once that is written. If `stream` is being captured, the
+  /// kernels join that graph, which then needs this context.
   void enqueue(void* stream = nullptr);
 
   /// Waits for `stream`. Throws InputError if a run's data broke what the model needs, such as a

@@ -15,8 +15,9 @@ MASKS = {
     "added": "hidden = Sub(one, keep) offset = Mul(hidden, lowest) masked = Add(scores, offset)",
     "selected": """past = LessOrEqual(gap, zero) near = Greater(gap, reach) seen = And(past, near)
         masked = Where(seen, scores, never)""",
-    "multiplied": """past = LessOrEqual(gap, zero) seen = Cast<to = 1>(past) kept = Mul(scores, seen)
-        hidden = Sub(one, seen) offset = Mul(hidden, large) masked = Sub(kept, offset)""",
+    "multiplied": """past = LessOrEqual(gap, zero) seen = Cast<to = 1>(past)
+        kept = Mul(scores, seen) hidden = Sub(one, seen) offset = Mul(hidden, large)
+        masked = Sub(kept, offset)""",
     "capped": """capped = Tanh(scores) past = LessOrEqual(gap, zero)
         masked = Where(past, capped, lowest)""",
 }

@@ -15,8 +15,10 @@ using ir::Op;
 /// A key whose offset is this far below its row's best has no weight. Masks add -10000 or less.
 constexpr double kMaskDepth = 9000;
 
-bool is_product(const Expr& load) { return load->integer == ir::kAccumulator; }
-bool has_product(const Expr& expr) { return std::ranges::any_of(ir::loads_in({expr}), is_product); }
+bool is_accumulator(const Expr& load) { return load->integer == ir::kAccumulator; }
+bool has_product(const Expr& expr) {
+  return std::ranges::any_of(ir::loads_in({expr}), is_accumulator);
+}
 
 }  // namespace
 
