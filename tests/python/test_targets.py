@@ -54,7 +54,7 @@ def test_every_target_has_tensor_core_kernels_that_fit_its_shared_memory(depth, 
     for profile, kib in zip(PROFILES, [163, 99, 99, 227, 227, 99], strict=True):
         report = inspect(tmp_path, "e", f"--device=offline:{profile}")
         assert profile in report["versions"]
-        assert families(report) <= {"wgmma", "mma", "direct", "flash"}
+        assert families(report) <= {"wgmma", "wgmma_flash", "mma", "direct", "flash"}
         assert ("wgmma" in families(report)) == (profile == "sm_90")
         steps = report["plans"][0]["steps"]
         assert max(step["parameters"]["shared_bytes"] for step in steps) <= kib * 1024
