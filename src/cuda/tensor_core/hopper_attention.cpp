@@ -72,7 +72,7 @@ struct HopperAttention : AttentionWork {
     const double busy = blocks * tiling.groups * turns * (tiling.groups > 1 ? 0.85 : 0.75);
     // Where keys fill the shared memory, only a block's own groups hide each other's waits.
     const bool is_alone = 2 * (shared_bytes(tiling) + 1024) > gpu.shared_bytes_per_block + 1024;
-    const double exposed = is_alone && blocks > 1 ? 0.85 + 0.7 / tiling.groups : 1;
+    const double exposed = is_alone && blocks > 1 ? 0.7 + 0.6 / tiling.groups : 1;
     const double cycles =
         tile * std::max(busy * exposed, tiling.turns * 1.1) + blocks * keys * slices * 1.5;
     return 1.2 + cycles / kCyclesPerMicrosecond;
