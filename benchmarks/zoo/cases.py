@@ -19,7 +19,25 @@ OTHER_MODELS = (
     "swin_tiny",
     "small_llama",
 )
-MODELS = MAIN_MODELS + OTHER_MODELS
+# The wider benchmark: each model with its batch.
+WIDER_MODELS = {
+    "whisper_encoder": 1,
+    "wav2vec2": 1,
+    "modernbert": 1,
+    "llama_prompt": 1,
+    "deberta_v3": 4,
+    "t5_encoder": 8,
+    "denoiser": 2,
+    "latent_decoder": 1,
+    "segformer_b0": 1,
+    "unet": 1,
+    "super_resolver": 1,
+    "detector": 1,
+    "bilstm": 16,
+    "regnety_032": 32,
+}
+MODELS = (*MAIN_MODELS, *OTHER_MODELS, *WIDER_MODELS)
+WIDER_CASES = [f"{model}:{batch}" for model, batch in WIDER_MODELS.items()]
 ALL_CASES = [f"{model}:{batch}" for model in MAIN_MODELS for batch in (1, 32)]
 Record = dict[str, Any]
 

@@ -98,7 +98,7 @@ CudaKernel print_cuda_kernel(const ir::Kernel& kernel, const std::vector<ir::Buf
   const bool has_steps = schedule.step->op == ir::Op::variable;
   if (schedule.members() > 1) {
     // Threads that have no item still take part in the reductions.
-    for (const Store& store : schedule.stores[0]) {
+    for (const Store& store : all_shares) {
       for (const ir::Expr& part : ir::invariants_of(store.value, schedule.step)) writer.value(part);
     }
   }

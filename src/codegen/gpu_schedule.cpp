@@ -138,6 +138,7 @@ GpuSchedule schedule_for_gpu(const ir::Kernel& kernel, const std::vector<ir::Buf
   for (const auto& [buffer, address, value, condition] : kernel.stores()) {
     schedule.stores.emplace_back();
     if (loop.kind == Kind::row) {
+      if (loop.rows_lie_side_by_side) schedule.member_stride = tuning.threads / tuning.share;
       schedule_rows(schedule, kernel, {address, value, condition}, loop, tuning.vector);
     } else {
       schedule_points(schedule, kernel, {address, value, condition}, loop, tuning);

@@ -29,10 +29,12 @@ class TuningList {
     const bool is_row = loop_.kind == LoopShape::Kind::row;
     if (loop_.kind == LoopShape::Kind::map) {
       offer_maps();
-    } else if (!is_row && kernel_.value->reduce_depth > 1) {
+    } else if (!is_row && has_nested_loops()) {
       offer({.threads = 64});
     } else if (!is_row && loop_.reduction_length <= (loop_.reduces_along_memory ? 16 : 64)) {
       offer_windows();
+    } else if (is_row && loop_.rows_lie_side_by_side) {
+      offer_neighbouring_rows();
     } else if (is_row || loop_.reduces_along_memory) {
       offer_shared_vectors();
     } else {
@@ -47,6 +49,14 @@ class TuningList {
     if (std::ranges::count(offered_, tuning) == 0) offered_.push_back(tuning);
   }
 
+  bool has_nested_loops() const {
+    bool is_nested = false;
+    ir::visit({kernel_.value}, [&](const ir::Expr& part) {
+      is_nested |= part->op == ir::Op::reduce && !is_outermost_reduction(part);
+    });
+    return is_nested;
+  }
+
   /// Vectors stay inside the fastest axis, unless every access is flat anyway.
   int result_vector() const {
     if (sizes_.empty()) return 1;
@@ -59,12 +69,32 @@ class TuningList {
   void offer_maps() {
     const int vector = result_vector();
     const bool is_large = results_ / vector >= filling_threads_;
+    const bool tiles = is_large && sizes_.size() >= 2 && sizes_.back() % vector == 0;
+    const bool shares_much = tiles && loads_shared_by_tile() >= 3 && sizes_.end()[-2] >= 16;
+    if (shares_much && results_ / vector >= 4 * filling_threads_)
+      offer({.vector = vector, .tile = 4, .threads = 128});
     offer({.vector = vector, .threads = is_large ? 256 : 128});
     if (results_ < 4096) return;
     offer({.vector = vector / 2, .threads = 256});
-    if (is_large && sizes_.size() >= 2 && sizes_.back() % vector == 0) {
-      offer({.vector = vector, .tile = 2, .threads = 256});
-    }
+    if (tiles) offer({.vector = vector, .tile = 2, .threads = 256});
+  }
+
+  /// Such as a norm's statistics, scale and bias, which outweigh the element that they apply to.
+  std::int64_t loads_shared_by_tile() const {
+    const ir::Index axes = ir::axis_variables(kernel_.domain);
+    return std::ranges::count_if(ir::loads_in({kernel_.value}), [&](const ir::Expr& load) {
+      return load.depends_on(axes[loop_.outer_axes.back()]) &&
+             !load.depends_on(axes[loop_.outer_axes.end()[-2]]);
+    });
+  }
+
+  /// Neighbouring threads take neighbouring rows, and others split each row between them.
+  void offer_neighbouring_rows() {
+    const int most = power_of_two_above(ceil_div(loop_.reduction_length, 4), 64);
+    const int least = power_of_two_above(ceil_div(loop_.reduction_length, 32), most);
+    const int filling = power_of_two_above(ceil_div(2 * filling_threads_, results_), most);
+    for (const int share : {std::max(least, filling), least, most})
+      offer({.share = share, .threads = std::clamp(16 * share, 128, 1024)});
   }
 
   /// Windows over an image overlap both ways, so a patch of results shares the most loads. Narrow

@@ -70,9 +70,11 @@ LoopShape::LoopShape(const ir::Kernel& kernel, const std::vector<ir::Buffer>& bu
     if (element_count(sizes_of(shared, kernel.domain)) != ir::extent_of(reduction)) continue;
     kind = Kind::row;
     row_axes = shared;
+    const bool is_fastest = shared.empty() || is_shared(outer_axes.back());
     std::erase_if(outer_axes, is_shared);
     reduction_length = ir::extent_of(reduction);
     reduces_along_memory = reads_consecutively(reduction, buffers);
+    rows_lie_side_by_side = !reduces_along_memory && !is_fastest;
     return;
   }
   if (reductions.empty()) return;

@@ -23,6 +23,8 @@ struct LoopShape {
   std::int64_t reduction_length = 1;
   /// That reduction reads its largest buffer at consecutive addresses.
   bool reduces_along_memory = false;
+  /// For Kind::row: it does not, and the result's fastest axis is no axis of a row.
+  bool rows_lie_side_by_side = false;
   /// The size of the narrowest element that it loads or stores.
   int narrowest_bytes = 8;
 

@@ -136,7 +136,8 @@ std::vector<Binding> pieces_of(const Takeable& part, bool keeps_all = false) {
     }
     const auto finest = std::ranges::max_element(cuts, {}, &std::vector<ir::Range>::size);
     if (count <= kMostPlans || finest->size() <= 2) break;
-    ladders[finest - cuts.begin()].octaves *= 1.5;
+    Ladder& ladder = ladders[finest - cuts.begin()];
+    if (!std::exchange(ladder.halves_long_pieces, false)) ladder.octaves *= 1.5;
   }
   std::vector<std::vector<ir::Range>> boxes(1);
   for (std::vector<ir::Range>& cut : cuts) {

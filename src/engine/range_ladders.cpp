@@ -40,6 +40,21 @@ std::set<int> slots_with_wasted_work(const ir::Graph& graph) {
   return slots;
 }
 
+/// The slots that give a product of two activations both its rows and its columns.
+std::set<int> slots_with_square_work(const ir::Graph& graph) {
+  std::set<int> slots;
+  for (int number = 0; number < graph.size(); ++number) {
+    const ir::Node& node = graph[static_cast<ir::Value>(number)];
+    if (node.as<ir::MatMul>() == nullptr) continue;
+    std::set<int> of_rows;
+    std::set<int> of_columns;
+    add_slots(ir::conjuncts_over(node.valid, 1ULL << (node.shape.size() - 2)), of_rows);
+    add_slots(ir::conjuncts_over(node.valid, 1ULL << (node.shape.size() - 1)), of_columns);
+    std::ranges::set_intersection(of_rows, of_columns, std::inserter(slots, slots.end()));
+  }
+  return slots;
+}
+
 /// With state, only what gives the weights more rows is cut. The length of the past, and a mask
 /// that is as long, are served by one plan, so that a token never changes plans.
 std::vector<Ladder> ladders_with_state(const ir::Graph& graph) {
@@ -95,7 +110,10 @@ ir::Range Ladder::around(std::int64_t size) const {
     const std::int64_t rung = rung_size(number * octaves);
     if (rung >= lowest && rung > range.high) range = {range.high + 1, rung};
   }
-  return range;
+  constexpr std::int64_t kShortestHalved = 256;
+  if (!halves_long_pieces || range.high < kShortestHalved) return range;
+  const std::int64_t middle = (range.low + range.high) / 2;
+  return size <= middle ? ir::Range{range.low, middle} : ir::Range{middle + 1, range.high};
 }
 
 std::vector<ir::Range> Ladder::cut(ir::Range whole) const {
@@ -137,12 +155,15 @@ std::vector<Ladder> ladders_for(const onnx::Binding& binding, const ir::Graph& g
                                 double batch_octaves) {
   if (graph.carries_state()) return ladders_with_state(graph);
   const std::set<int> wasteful = slots_with_wasted_work(graph);
+  const std::set<int> squared = slots_with_square_work(graph);
   std::vector<Ladder> ladders;
   for (const onnx::RangedDimension& each : binding.ranges) {
-    const bool wastes = wasteful.contains(static_cast<int>(ladders.size()));
+    const auto slot = static_cast<int>(ladders.size());
+    const bool wastes = wasteful.contains(slot);
     const bool is_batch = each.axes[0].second == 0;
-    ladders.push_back(is_batch ? Ladder{batch_octaves, 1}
-                               : Ladder{wastes ? 1.0 / 3 : 1, kShortLength});
+    ladders.push_back(
+        is_batch ? Ladder{batch_octaves, 1}
+                 : Ladder{wastes ? 1.0 / 3 : 1, kShortLength, !wastes && squared.contains(slot)});
   }
   for (const auto& [slot, size] : following_sizes(graph)) ladders[slot] = {0};
   return ladders;

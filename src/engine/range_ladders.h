@@ -12,6 +12,8 @@ struct Ladder {
   /// From one rung to the next; 0 for a dimension that is never cut.
   double octaves = 1;
   std::int64_t lowest = 1;
+  /// Attention's work grows with the square of this size, so long pieces are cut once more.
+  bool halves_long_pieces = false;
 
   bool cuts() const { return octaves > 0; }
   ir::Range around(std::int64_t size) const;

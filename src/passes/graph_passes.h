@@ -14,6 +14,9 @@ ir::Graph simplify(const ir::Graph& graph, const Replacements& replacements = {}
 /// What a map computes from constants alone, such as a batch norm's scale, is computed at load.
 Replacements hoist_constants(ir::Graph& graph);
 
+/// The mean and the variance of a norm over pixels come from one pass over pieces of its input.
+Replacements split_moments(ir::Graph& graph, Choices& choices);
+
 /// A long reduction with few results would keep few threads busy, so it is done in two.
 Replacements split_long_reductions(ir::Graph& graph, Choices& choices);
 

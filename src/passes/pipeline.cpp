@@ -49,6 +49,7 @@ std::span<const Pass> standard_passes() {
       graph_pass("multiply_integers", [](C& c) { return multiply_integers(c.graph); }),
       {"find_wide_sites", [](C& c) { c.precisions.find_wide_sites(c.graph, c.remarks); }},
       graph_pass("hoist_constants", [](C& c) { return hoist_constants(c.graph); }),
+      graph_pass("split_moments", [](C& c) { return split_moments(c.graph, c.choices); }),
       graph_pass("split_long_reductions",
                  [](C& c) { return split_long_reductions(c.graph, c.choices); }),
       // Attention takes the scales of Q and K first, which would otherwise keep them from merging.

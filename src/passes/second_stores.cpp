@@ -1,9 +1,11 @@
 // A norm whose result is both a residual and an eight-bit operand is needed in two types. One
 // kernel can store both, where a second would read it all back. So can an LSTM's step
-// store its cell and its output.
+// store its cell and its output, and one pass over a tensor both its mean and its variance.
 #include "passes/second_stores.h"
 
 #include <algorithm>
+#include <ranges>
+#include <set>
 
 #include "ir/graph.h"
 #include "ir/transform.h"
@@ -16,7 +18,7 @@ const Knob kSecondStore({
     .name = "fuse:second_store",
     .values = {"on", "off"},
     .help = "Let a generated kernel also store a pointwise function of its result, such as the "
-            "same in fp8.",
+            "same in fp8, or a second result of the same sums.",
     .gain = 0.002,
     .rebuild = Rebuild::retime,
 });
@@ -65,6 +67,65 @@ ir::Expr moved_into(PlacedRegion& host, const ir::Expr& expr, const PlacedRegion
 }
 
 int written_by(const PlacedRegion& placed) { return placed.buffers[placed.region.kernel.buffer]; }
+
+std::set<int> all_written_by(const PlacedRegion& placed) {
+  std::set<int> written;
+  for (const ir::Store& store : placed.region.kernel.stores())
+    written.insert(placed.buffers[store.buffer]);
+  return written;
+}
+
+std::set<ir::ExprId> reductions_in(const ir::Expr& expr) {
+  std::set<ir::ExprId> found;
+  ir::visit({expr}, [&](const ir::Expr& part) {
+    if (part->op == ir::Op::reduce) found.insert(part->id);
+  });
+  return found;
+}
+
+/// `host` with `guest`'s stores too, if they are at the same points and need a reduction of its.
+std::optional<PlacedRegion> sharing_reduction(PlacedRegion host, const PlacedRegion& guest) {
+  ir::Kernel& kernel = host.region.kernel;
+  const ir::Kernel& other = guest.region.kernel;
+  if (kernel.domain != other.domain || !kernel.address.same_as(other.address) ||
+      !kernel.condition.same_as(other.condition) || !other.further_stores.empty())
+    return {};
+  const ir::Expr value = moved_into(host, other.value, guest);
+  const std::set<ir::ExprId> own = reductions_in(kernel.value);
+  if (std::ranges::none_of(reductions_in(value), [&](ir::ExprId id) { return own.contains(id); }))
+    return {};
+  kernel.further_stores.push_back(
+      {static_cast<int>(host.buffers.size()), kernel.address, value, kernel.condition});
+  host.buffers.push_back(written_by(guest));
+  host.region.buffers.push_back(guest.region.buffers[other.buffer]);
+  add_origins(host.origins, guest.origins);
+  return host;
+}
+
+void join_shared_reductions(Program& program, const std::vector<int>& writers, Choices& choices) {
+  constexpr int kFarthestHost = 8;
+  const auto reduces = [&](const PlacedRegion& placed) {
+    return writers[written_by(placed)] == 1 && fills_its_result(placed.region) &&
+           placed.region.kernel.value->reduce_depth > 0;
+  };
+  std::vector<PlacedRegion> kept;
+  const auto joins = [&](const PlacedRegion& guest) {
+    for (PlacedRegion& host : kept | std::views::reverse | std::views::take(kFarthestHost)) {
+      const std::set<int> written = all_written_by(host);
+      if (std::ranges::any_of(guest.buffers, [&](int read) { return written.contains(read); }))
+        return false;
+      auto both = reduces(host) ? sharing_reduction(host, guest) : std::nullopt;
+      if (!both || !choices.on(kSecondStore)) continue;
+      host = std::move(*both);
+      return true;
+    }
+    return false;
+  };
+  for (PlacedRegion& placed : program.regions) {
+    if (!reduces(placed) || !joins(placed)) kept.push_back(std::move(placed));
+  }
+  program.regions = std::move(kept);
+}
 
 }  // namespace
 
@@ -131,6 +192,7 @@ void add_second_stores(Program& program, Choices& choices) {
     kept.push_back(std::move(placed));
   }
   program.regions = std::move(kept);
+  join_shared_reductions(program, writers, choices);
 }
 
 }  // namespace dynotune::passes
