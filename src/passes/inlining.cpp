@@ -30,9 +30,9 @@ const Knob kRecompute({
 
 const Knob kMask({
     .name = "attention:mask",
-    .values = {"stored", "computed"},
-    .help =
-        "Whether attention reads its mask as one stored tensor or computes it from smaller ones.",
+    .values = {"auto", "stored", "computed"},
+    .help = "Whether attention reads its mask or bias as one stored tensor, or computes it from "
+            "smaller ones; auto computes the large ones.",
     .gain = 0.012,
     .rebuild = Rebuild::retime,
 });
@@ -194,10 +194,7 @@ class Inliner {
       const std::vector<Expr> loads = loads_of(number, {reader.value});
       if (const auto* attention = reader.as<ir::Attention>();
           attention != nullptr && !loads_of(number, {attention->score}).empty()) {
-        if (reduces || operations_in(stage.value) > 4 || traffic_ratio(number) > 0.5 ||
-            choices_.get(kMask) == "stored") {
-          return false;
-        }
+        if (reduces || !joins_scores(number, reader)) return false;
         continue;
       }
       if (gathers_codes(number, reader)) return choices_.on(kPrologue, reader.site);
@@ -215,6 +212,20 @@ class Inliner {
       return false;
     const int allowed = choices_.number(kRecompute);
     return allowed > 0 && extra <= allowed * count_of(number) + kOperationsPerLaunch;
+  }
+
+  /// A mask or a bias that is cheap to compute from smaller tensors, or that has one use for each
+  /// of its elements, so that storing it would save no work.
+  bool joins_scores(int number, const Stage& attention) {
+    constexpr double kMostStoredElements = 1 << 21;
+    const Stage& stage = stages_[number];
+    const Shape scores = ir::Attention::score_shape(shapes_of(attention.operands));
+    const bool is_used_once =
+        stage.readers.size() == 1 && element_count(stage.shape) == element_count(scores);
+    if (!is_used_once && (operations_in(stage.value) > 4 || traffic_ratio(number) > 0.5))
+      return false;
+    const std::string setting = choices_.get(kMask);
+    return setting == "auto" ? count_of(number) > kMostStoredElements : setting == "computed";
   }
 
   /// Copies of it in several readers would each need its row statistics stored.

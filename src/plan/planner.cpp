@@ -7,6 +7,7 @@
 #include "plan/candidates.h"
 #include "plan/custom_checks.h"
 #include "plan/memory_plan.h"
+#include "plan/shared_steps.h"
 #include "region/encoding.h"
 
 namespace dynotune {
@@ -110,6 +111,7 @@ Plan make_plan(const Program& program, Backend& backend, Choices& choices, CodeC
     append_fragment(plan, chosen.fragment, program.regions[number].buffers, selection.code);
     label_steps(std::span(plan.steps).subspan(first), program.regions[number], *chosen.tactic);
   }
+  share_equal_steps(plan, program.buffers.size());
   const std::string preferred = preferred_tactic(choices);
   if (preferred != "auto" && std::ranges::none_of(selection.emitted, [&](const BuiltTactic& each) {
         return each.tactic->is_named(preferred);

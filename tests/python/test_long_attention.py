@@ -1,5 +1,7 @@
 """The streaming attention kernel, under masks as models spell them."""
 
+import json
+
 import dynotune
 import numpy as np
 import onnx.parser
@@ -67,3 +69,79 @@ def test_any_length_of_a_range(mask, device):
         error = np.linalg.norm(engine.run(inputs)["y"] - expected)
         assert error < 2e-3 * np.linalg.norm(expected)
     assert engine.compilations == 0
+
+
+def layers_with(score, count=1, tokens=1024):
+    """Each layer makes `masked` of `scores`, which are [2, 2, tokens, tokens]."""
+    layers = "".join(
+        f"""products{n} = MatMul(y{n}, keys) scores{n} = Mul(products{n}, scale)
+        {score.format(n=n)} weights{n} = Softmax(masked{n}) y{n + 1} = MatMul(weights{n}, v)
+        """
+        for n in range(count)
+    )
+    heads = f"float[2,2,{tokens},48]"
+    model = onnx.parser.parse_model(f"""<ir_version: 9, opset_import: ["" : 19]>
+    g ({heads} y0, {heads} k, {heads} v, bool[2,1,1,{tokens}] keep) => (y{count})
+    <float scale = {{0.25}}, float lowest = {{-3.4e38}}, float none = {{0}}> {{
+      keys = Transpose<perm = [0, 1, 3, 2]>(k) seen = And(near, keep)
+      window = Where(seen, none, lowest) biased = Where(keep, table, lowest)
+      sizes = Constant<value_ints = [2, 2, {tokens}, {tokens}]>() spots = Expand(buckets, sizes)
+      by_query = MatMul(y0, places) rows = GatherElements<axis = 3>(by_query, spots)
+      by_key = MatMul(k, places) columns = GatherElements<axis = 3>(by_key, spots)
+      turned = Transpose<perm = [0, 1, 3, 2]>(columns) relative = Add(rows, turned)
+      {layers} }}""")
+    random = np.random.default_rng(0)
+    gap = np.arange(tokens) - np.arange(tokens)[:, None]
+    constants = {
+        "near": abs(gap) <= 100,
+        "buckets": np.clip(gap // 4, -32, 31),
+        "places": random.standard_normal((48, 64), np.float32) / 8,
+        "table": random.standard_normal((2, tokens, tokens), np.float32),
+    }
+    model.graph.initializer.extend(map(onnx.numpy_helper.from_array, constants.values(), constants))
+    inputs = {n: random.standard_normal((2, 2, tokens, 48), np.float32) for n in ("y0", "k", "v")}
+    return model, inputs | {"keep": np.arange(tokens) < np.reshape([990, 1024], (2, 1, 1, 1))}
+
+
+def assert_agrees(engine, model, inputs):
+    expected = onnxruntime.InferenceSession(model.SerializeToString()).run(None, inputs)[0]
+    (got,) = engine.run(inputs).values()
+    assert np.linalg.norm(got - expected) < 3e-3 * np.linalg.norm(expected)
+
+
+def steps_of(model, folder, route=""):
+    onnx.save(model, folder / "model.onnx")
+    flags = ["--device=offline:sm_90", "--precision=fp16", "--route", f"{ROUTE} {route}", "--json"]
+    return json.loads(command(folder, "inspect", "model.onnx", *flags).stdout)["plans"][0]["steps"]
+
+
+@pytest.mark.parametrize("bias", ["window", "biased", "relative"])
+@pytest.mark.parametrize("tactic", ["wgmma_flash", "flash"])
+def test_a_bias_computed_in_the_kernel(device, tactic, bias):
+    model, inputs = layers_with(f"masked{{n}} = Add(scores{{n}}, {bias})")
+    route = f"-build:effort=0 -tactic={tactic} -attention:mask=computed"
+    precision = "fp32" if device == "cpu" else "fp16"
+    engine = dynotune.build(model, device=device, precision=precision, route=route)
+    assert_agrees(engine, model, inputs)
+
+
+@pytest.mark.parametrize("bias", ["biased", "relative"])
+def test_a_large_bias_is_never_stored(bias, tmp_path):
+    model, _ = layers_with(f"masked{{n}} = Add(scores{{n}}, {bias})")
+    for route, stores in [("", False), ("-attention:mask=stored", True)]:
+        works = [step["work"] for step in steps_of(model, tmp_path, route)]
+        assert ("map 2x2x1024x1024" in works) == stores
+
+
+def test_layers_share_the_table_of_their_mask(tmp_path):
+    one, three = (layers_with("masked{n} = Add(scores{n}, window)", n)[0] for n in (1, 3))
+    assert len(steps_of(three, tmp_path)) == len(steps_of(one, tmp_path)) + 2
+
+
+@pytest.mark.parametrize("device", [pytest.param("cuda", id="gpu")], indirect=True)
+def test_cudnn_competes_and_is_stored_compiled(device, tmp_path):
+    model, inputs = layers_with("masked{n} = Identity(scores{n})", 2, tokens=1100)
+    path = tmp_path / "model.engine"
+    dynotune.build(model, path, device=device, precision="fp16", route="-tactic=cudnn")
+    assert "cudnn:0" in command(tmp_path, "inspect", path).stdout
+    assert_agrees(dynotune.load(path), model, inputs)

@@ -100,7 +100,9 @@ def test_pieces_follow_a_range(device, spelling):
 @pytest.mark.parametrize("shape", [(2, 40, 9, 31), (1, 7, 64, 64), (1, 300, 2, 5)])
 def test_planar_channels(device, shape):
     x = RANDOM.standard_normal(shape, np.float32)
-    model = model_of("n = MeanVarianceNormalization<axes=[1]>(x)  y = Softmax<axis=1>(n)", "n,c,h,w")
+    model = model_of(
+        "n = MeanVarianceNormalization<axes=[1]>(x)  y = Softmax<axis=1>(n)", "n,c,h,w"
+    )
     powers = np.exp(normalised(x.astype(np.float64), 1))
     y = dynotune.build(model, device=device, inputs={"x": x}).run({"x": x})["y"]
     np.testing.assert_allclose(y, powers / powers.sum(1, keepdims=True), atol=1e-4)

@@ -13,6 +13,7 @@
 namespace dynotune::cuda {
 
 /// What a library call reads or writes. A convolution's input is `left`, its weights `right`.
+/// Plans store these numbers: add new ones at the end.
 enum class Slot : std::uint8_t {
   left,
   right,
@@ -22,10 +23,14 @@ enum class Slot : std::uint8_t {
   column_scales,
   row_scales,
   workspace,
+  values,
 };
 
+/// Queries, keys, values and the result.
+inline constexpr std::array kAttentionSlots{Slot::left, Slot::right, Slot::values, Slot::result};
+
 struct Pointers {
-  std::array<void*, static_cast<size_t>(Slot::workspace) + 1> all{};
+  std::array<void*, static_cast<size_t>(Slot::values) + 1> all{};
   void* operator[](Slot slot) const { return all[static_cast<size_t>(slot)]; }
 };
 
@@ -33,6 +38,8 @@ struct Pointers {
 struct Algorithm {
   std::vector<std::int64_t> recipe;
   std::int64_t workspace_bytes = 0;
+  /// What the library compiled for it, if anything.
+  std::string compiled;
 };
 
 /// An algorithm, ready to queue.
@@ -42,7 +49,7 @@ class Routine {
   virtual void enqueue(const Pointers& pointers, CUstream stream) = 0;
 };
 
-/// `problem` is a LibraryProduct or a Convolution, and `ordinal`'s context is current. Any thread
+/// `problem` is one of problems.h, and `ordinal`'s context is current. Any thread
 /// may call.
 class VendorLibrary {
  public:

@@ -81,6 +81,7 @@ void emit_library_call(const std::string& kind, Json problem, const Algorithm& a
                      {"algorithm", algorithm.recipe},
                      {"workspace", algorithm.workspace_bytes},
                      {"places", std::move(places)}};
+  if (!algorithm.compiled.empty()) step.parameters["compiled"] = algorithm.compiled;
   emitter.add(std::move(step));
 }
 
@@ -88,7 +89,8 @@ std::shared_ptr<LibraryCall> load_library_call(VendorLibrary& library, const Ste
                                                int ordinal) {
   const Json& stored = step.parameters;
   const Algorithm algorithm{stored.at("algorithm").get<std::vector<std::int64_t>>(),
-                            stored.at("workspace").get<std::int64_t>()};
+                            stored.at("workspace").get<std::int64_t>(),
+                            stored.value("compiled", "")};
   return std::make_shared<StoredCall>(library.load(stored.at("problem"), algorithm, ordinal),
                                       stored.at("places"));
 }

@@ -57,6 +57,17 @@ struct Convolution {
   bool relu = false;
 };
 
+/// result = softmax(scale * Q K') V. The four tensors are [batch, heads, tokens, depth].
+struct LibraryAttention {
+  std::vector<Shape> shapes;
+  std::vector<Shape> strides;
+  DType type = DType::f16;
+  float scale = 1;
+};
+
+Json problem_to_json(const LibraryAttention& attention);
+/// Nothing for any other problem.
+std::optional<LibraryAttention> attention_from_json(const Json& json);
 Json problem_to_json(const LibraryProduct& product);
 Json problem_to_json(const Convolution& convolution);
 LibraryProduct product_from_json(const Json& json);

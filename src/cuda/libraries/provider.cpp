@@ -11,7 +11,7 @@ const Knob kUseCublasLt({.name = "library:cublaslt",
                          .help = "Let cuBLASLt compete for matmuls and 1x1 convolutions."});
 const Knob kUseCudnn({.name = "library:cudnn",
                       .values = {"on", "off"},
-                      .help = "Let cuDNN compete for convolutions."});
+                      .help = "Let cuDNN compete for convolutions and attention."});
 
 std::vector<Tactic> offer_library_tactics(const TacticRequest& request) {
   const Region& region = request.region;
@@ -29,6 +29,13 @@ std::vector<Tactic> offer_library_tactics(const TacticRequest& request) {
     if (auto* library = find_vendor_library(kCudnn)) {
       std::ranges::move(convolution_tactics(request, *library), std::back_inserter(tactics));
     }
+  }
+  if (is_library_attention(region) && request.choices.on(kUseCudnn)) {
+    // Earlier versions have known faults in attention.
+    constexpr std::int64_t kOldestSound = 91900;
+    auto* library = find_vendor_library(kCudnn);
+    if (library != nullptr && std::stoll(library->version()) >= kOldestSound)
+      tactics = attention_tactics(request, *library);
   }
   return tactics;
 }

@@ -15,4 +15,9 @@ bool is_library_convolution(const Region& region);
 /// For a region that is_library_convolution(); `library` solves Convolutions.
 std::vector<Tactic> convolution_tactics(const TacticRequest& request, VendorLibrary& library);
 
+/// A long attention with no mask.
+bool is_library_attention(const Region& region);
+/// For a region that is_library_attention(); `library` solves LibraryAttentions.
+std::vector<Tactic> attention_tactics(const TacticRequest& request, VendorLibrary& library);
+
 }  // namespace dynotune::cuda

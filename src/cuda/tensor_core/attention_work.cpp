@@ -11,6 +11,38 @@ ir::Expr masked_score(const Region& region) {
   return region.as<ir::Attention>()->masked_score(shapes_of(region.operands));
 }
 
+/// The narrowest that holds `part`, and of which two lanes are still one load.
+DType type_to_tile(const ir::Expr& part, const std::vector<ir::Buffer>& buffers) {
+  if (part->type == DType::boolean) return DType::i16;
+  if (part->is_index) return part->range.within(INT16_MIN, INT16_MAX) ? DType::i16 : DType::i64;
+  return part->op == ir::Op::load ? buffers[part->integer].type : part->type;
+}
+
+/// `part`, which is over the scores' axes, read from a copy in tiles of 8 queries by `width` keys.
+ir::Expr in_tiles(const ir::Expr& part, const Shape& scores, std::int64_t width, Emitter& emitter) {
+  const ir::Index at = ir::axis_variables(scores);
+  const Shape shape{part.depends_on(at[0]) ? scores[0] : 1,
+                    part.depends_on(at[1]) ? scores[1] : 1,
+                    ceil_div(scores[2], 8),
+                    ceil_div(scores[3], width),
+                    8,
+                    width};
+  const DType type = type_to_tile(part, emitter.buffers());
+  const ir::Index place = ir::axis_variables(shape);
+  const View copy = emitter.materialize(
+      type, shape,
+      ir::substitute(part,
+                     {place[0], place[1], place[2] * 8 + place[4], place[3] * width + place[5]}));
+  const ir::Index index{at[0],
+                        at[1],
+                        ir::floor_div(at[2], 8),
+                        ir::floor_div(at[3], width),
+                        ir::floor_mod(at[2], 8),
+                        ir::floor_mod(at[3], width)};
+  const ir::Expr load = ir::load(copy.buffer, type, {ir::dot(index, copy.strides)});
+  return part->is_index ? ir::to_index(load, part->range) : ir::cast(load, part->type);
+}
+
 }  // namespace
 
 AttentionWork::AttentionWork(const Region& region, int score_lanes)
@@ -30,37 +62,21 @@ RunCode AttentionWork::score_code(const ir::Expr& value, int lanes,
 }
 
 RunCode AttentionWork::score_with_tiled_constants(Emitter& emitter) const {
-  const Shape& query = region.operands[0].shape;
-  const ir::Index at = ir::axis_variables({query[0], query[1], queries, keys});
-  const std::int64_t width = 4 * score.lanes();
-  const auto tiled = [&](const ir::Expr& load) {
-    if (!reads_only_constants(load, region.buffers) || !load.depends_on(at[2]) ||
-        !load.depends_on(at[3]) || region.as<ir::Attention>()->score->reduce_depth > 0) {
-      return load;
-    }
-    const Shape shape{load.depends_on(at[0]) ? query[0] : 1,
-                      load.depends_on(at[1]) ? query[1] : 1,
-                      ceil_div(queries, 8),
-                      ceil_div(keys, width),
-                      8,
-                      width};
-    const DType type = region.buffers[load->integer].type;
-    const ir::Index place = ir::axis_variables(shape);
-    const View copy = emitter.materialize(
-        type, shape,
-        ir::substitute(load,
-                       {place[0], place[1], place[2] * 8 + place[4], place[3] * width + place[5]}));
-    const ir::Index index{at[0],
-                          at[1],
-                          ir::floor_div(at[2], 8),
-                          ir::floor_div(at[3], width),
-                          ir::floor_mod(at[2], 8),
-                          ir::floor_mod(at[3], width)};
-    return ir::load(copy.buffer, type, {ir::dot(index, copy.strides)});
+  const Shape whole = ir::Attention::score_shape(shapes_of(region.operands));
+  const ir::Index at = ir::axis_variables(whole);
+  std::unordered_map<ir::ExprId, ir::Expr> done;
+  const std::function<ir::Expr(const ir::Expr&)> tiled = [&](const ir::Expr& part) {
+    if (!part->has_load || part->op == ir::Op::reduce) return part;
+    if (const auto found = done.find(part->id); found != done.end()) return found->second;
+    const bool is_storable = !part->is_index || part->op == ir::Op::to_index;
+    if (is_storable && part.depends_on(at[2]) && part.depends_on(at[3]) &&
+        reads_only_constants(part, region.buffers))
+      return done[part->id] = in_tiles(part, whole, 4 * score.lanes(), emitter);
+    std::vector<ir::Expr> operands;
+    for (const ir::Expr& operand : part->operands) operands.push_back(tiled(operand));
+    return done[part->id] = operands.empty() ? part : ir::with_operands(part, std::move(operands));
   };
-  const ir::Expr value = ir::replace_loads(masked_score(region), [&](const ir::Expr& load) {
-    return load->integer >= 0 && !load.operand(0)->has_load ? tiled(load) : load;
-  });
+  const ir::Expr value = tiled(masked_score(region));
   return score_code(value, score.lanes(), emitter.buffers());
 }
 

@@ -10,8 +10,8 @@ struct AttentionWork {
   AttentionWork(const Region& region, int score_lanes);
 
   ir::Index point_of(const RunSpace& space) const;
-  /// `score`, with each constant that varies with both query and key made anew, in an order that
-  /// gives a warp's eight rows by four runs one cache line instead of eight.
+  /// `score`, with each constant part that varies with both query and key made anew, in an order
+  /// that gives a warp's eight rows by four runs one cache line instead of eight.
   RunCode score_with_tiled_constants(Emitter& emitter) const;
   void set_sizes(TemplateKernel& kernel) const;
 

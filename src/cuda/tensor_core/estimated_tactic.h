@@ -25,6 +25,7 @@ std::vector<EstimatedTactic> hopper_gemm_candidates(const Product& product,
                                                     const TacticRequest& request);
 std::vector<EstimatedTactic> warp_gemm_candidates(const Product& product, const GpuInfo& gpu);
 std::vector<EstimatedTactic> direct_gemm_candidates(const Product& product, const GpuInfo& gpu);
+std::vector<EstimatedTactic> window_conv_candidates(const Region& region, const GpuInfo& gpu);
 std::vector<EstimatedTactic> warp_attention_candidates(const Region& region, const GpuInfo& gpu);
 std::vector<EstimatedTactic> hopper_attention_candidates(const Region& region, const GpuInfo& gpu);
 std::vector<EstimatedTactic> long_attention_candidates(const Region& region, const GpuInfo& gpu);

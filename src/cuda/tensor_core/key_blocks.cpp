@@ -102,6 +102,19 @@ View KeyBlocks::emit_table(std::int64_t tile_queries, std::int64_t step_keys,
                                          select(over_step(Op::bit_and, counts && parts_->is_plain),
                                                 -lowest, min(over_step(Op::max, offset), FLT_MAX)));
 
+  const auto entry_of = [](const View& view, const ir::Index& index) {
+    return ir::load(view.buffer, DType::f32, {ir::dot(index, view.strides)});
+  };
+  const auto peak_of = [&](const Expr& entry) { return select(equal(entry, -lowest), 0, entry); };
+  const auto best_of = [&](const ir::Index& row) {
+    return ir::reduce(Op::max, by_row[3], [&](const Expr& step) {
+      return peak_of(entry_of(peaks, {row[0], row[1], row[2], step}));
+    });
+  };
+  const Shape rows{by_row[0], by_row[1], by_row[2]};
+  std::optional<View> bests;
+  if (rows[2] > 1) bests = emitter.materialize(DType::f32, rows, best_of(ir::axis_variables(rows)));
+
   Shape by_tile = by_row;
   by_tile[2] = ceil_div(by_row[2], tile_queries);
   const ir::Index at = ir::axis_variables(by_tile);
@@ -110,19 +123,13 @@ View KeyBlocks::emit_table(std::int64_t tile_queries, std::int64_t step_keys,
       return test(min(at[2] * tile_queries + within, by_row[2] - 1));
     });
   };
-  const auto entry = [&](const Expr& row, const Expr& step) {
-    return ir::load(peaks.buffer, DType::f32, {ir::dot({at[0], at[1], row, step}, peaks.strides)});
-  };
-  const auto peak = [&](const Expr& row, const Expr& step) {
-    return select(equal(entry(row, step), -lowest), 0, entry(row, step));
-  };
+  const auto entry = [&](const Expr& row) { return entry_of(peaks, {at[0], at[1], row, at[3]}); };
   const Expr is_empty = over_rows([&](const Expr& row) {
-    const Expr best =
-        ir::reduce(Op::max, by_row[3], [&](const Expr& step) { return peak(row, step); });
-    return peak(row, at[3]) < best - kMaskDepth || equal(peak(row, at[3]), lowest);
+    const ir::Index place{at[0], at[1], row};
+    const Expr best = bests ? entry_of(*bests, place) : best_of(place);
+    return peak_of(entry(row)) < best - kMaskDepth || equal(entry(row), lowest);
   });
-  const Expr is_plain =
-      over_rows([&](const Expr& row) { return equal(entry(row, at[3]), -lowest); });
+  const Expr is_plain = over_rows([&](const Expr& row) { return equal(entry(row), -lowest); });
   const auto number = [](BlockKind kind) {
     return ir::integer_constant(DType::u8, static_cast<int>(kind));
   };

@@ -55,12 +55,11 @@ std::optional<Product> matmul_product(const Region& region) {
 }
 
 /// Takes as few groups together as make whole bands of columns.
-void bundle_groups(Product& product, std::int64_t groups) {
-  constexpr std::int64_t kBand = 32;
+void bundle_groups(Product& product, std::int64_t groups, std::int64_t band) {
   const std::int64_t all_channels = product.channels;
   const std::int64_t group_channels = all_channels / groups;
   const std::int64_t group_columns = product.columns / groups;
-  const std::int64_t together = std::min(kBand / std::gcd(kBand, group_columns), groups);
+  const std::int64_t together = std::min(band / std::gcd(band, group_columns), groups);
   product.bundles = ceil_div(groups, together);
   product.bundle_columns = together * group_columns;
   product.channels = together * group_channels;
@@ -81,7 +80,7 @@ void bundle_groups(Product& product, std::int64_t groups) {
   };
 }
 
-std::optional<Product> conv_product(const Region& region) {
+std::optional<Product> conv_product(const Region& region, std::int64_t band) {
   const ir::Conv& conv = *region.as<ir::Conv>();
   const Shape& input = region.operands[0].shape;
   const Shape& filters = region.operands[1].shape;
@@ -119,7 +118,7 @@ std::optional<Product> conv_product(const Region& region) {
     const Index pixel = ir::unflatten(row, row_shape);
     return index(pixel[0], pixel[1], pixel[2], column);
   };
-  if (conv.groups > 1) bundle_groups(product, conv.groups);
+  if (conv.groups > 1) bundle_groups(product, conv.groups, band);
   return product;
 }
 
@@ -141,14 +140,14 @@ std::optional<Product> Product::in_halves() const {
   return product;
 }
 
-std::optional<Product> as_product(const Region& region) {
+std::optional<Product> as_product(const Region& region, std::int64_t band) {
   if (!region.as<ir::MatMul>() && !region.as<ir::Conv>()) return std::nullopt;
   const DType type = region.operands[0].type;
   if (size_of(type) > 2 || region.operands[1].type != (ir::is_code(type) ? DType::i8 : type) ||
       region.flops() == 0 || !reads_only_constants(region.operands[1].element, region.buffers)) {
     return std::nullopt;
   }
-  auto product = region.as<ir::Conv>() ? conv_product(region) : matmul_product(region);
+  auto product = region.as<ir::Conv>() ? conv_product(region, band) : matmul_product(region);
   if (!product || std::max({product->rows(), product->columns,
                             product->channels * product->taps()}) > kLargestProductExtent) {
     return std::nullopt;

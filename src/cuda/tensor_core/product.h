@@ -65,8 +65,8 @@ struct Product {
 };
 
 /// Nothing unless the region multiplies narrow floats or codes by one constant matrix or bank of
-/// filters. `region` must outlive the result.
-std::optional<Product> as_product(const Region& region);
+/// filters. `region` must outlive the result. Groups are bundled into multiples of `band` columns.
+std::optional<Product> as_product(const Region& region, std::int64_t band = 32);
 
 /// Whether to take the rows from the last to the first. It reads a knob if the product is too large
 /// for L2 to hold all of it.

@@ -75,7 +75,7 @@ std::vector<EstimatedTactic> tensor_core_candidates(const TacticRequest& request
   if (request.region.as<ir::Attention>()) return attention_candidates(request.region, request.gpu);
   const std::optional<Product> product = as_product(request.region);
   if (!product) return {};
-  std::vector<EstimatedTactic> all;
+  std::vector<EstimatedTactic> all = window_conv_candidates(request.region, request.gpu);
   const auto add = [&](std::vector<EstimatedTactic> more) {
     std::ranges::move(more, std::back_inserter(all));
   };

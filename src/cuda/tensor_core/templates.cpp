@@ -24,6 +24,9 @@ constexpr const char* kWarpGemmText =
 constexpr const char* kDirectGemmText =
 #include "embedded/tc_direct_gemm.cuh.inc"
     ;
+constexpr const char* kWindowConvText =
+#include "embedded/tc_window_conv.cuh.inc"
+    ;
 constexpr const char* kSoftmaxText =
 #include "embedded/tc_softmax.cuh.inc"
     ;
@@ -53,6 +56,7 @@ std::string template_source(Template which) {
   if (which == Template::hopper_gemm) return common + kHopperText + kGemmPipelineText + kGemmText;
   if (which == Template::warp_gemm) return common + kWarpText + kWarpGemmText;
   if (which == Template::direct_gemm) return common + kWarpText + kDirectGemmText;
+  if (which == Template::window_conv) return common + kWarpText + kWindowConvText;
   if (which == Template::stream_gemm) return common + kWarpText + kStreamGemmText;
   if (which == Template::split_attention)
     return common + kSoftmaxText + kWarpText + kHopperText + kSplitAttentionText;

@@ -9,6 +9,7 @@ enum class Template : std::uint8_t {
   hopper_gemm,
   warp_gemm,
   direct_gemm,
+  window_conv,
   warp_attention,
   hopper_attention,
   long_attention,

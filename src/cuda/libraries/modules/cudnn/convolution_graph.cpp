@@ -2,39 +2,31 @@
 
 #include <limits>
 
+#include "cuda/libraries/modules/cudnn/tensors.h"
+
 namespace dynotune::cuda::cudnn {
 namespace {
-
-std::int64_t id_of(Slot slot) { return static_cast<std::int64_t>(slot) + 1; }
 
 class Tensors {
  public:
   explicit Tensors(const Convolution& problem) : problem_(problem) {}
 
   Descriptor stored(Slot slot, const Shape& shape) const {
-    const cudnnDataType_t type = problem_.type == DType::f16    ? CUDNN_DATA_HALF
-                                 : problem_.type == DType::bf16 ? CUDNN_DATA_BFLOAT16
-                                                                : CUDNN_DATA_FLOAT;
-    return describe(id_of(slot), type, shape).finalize();
+    return describe(id_of(slot), problem_.type, shape).finalize();
   }
 
   /// What one operation hands to the next, or the result if it is the last.
   Descriptor output(bool last) {
     if (last) return stored(Slot::result, problem_.result);
-    return describe(++last_id_, CUDNN_DATA_FLOAT, problem_.result)
+    return describe(++last_id_, DType::f32, problem_.result)
         .set(CUDNN_ATTR_TENSOR_IS_VIRTUAL, CUDNN_TYPE_BOOLEAN, true)
         .finalize();
   }
 
  private:
-  Descriptor describe(std::int64_t id, cudnnDataType_t type, const Shape& shape) const {
+  Descriptor describe(std::int64_t id, DType type, const Shape& shape) const {
     const auto order = problem_.channels_last ? channels_last(shape.size()) : std::vector<int>{};
-    return Descriptor(CUDNN_BACKEND_TENSOR_DESCRIPTOR)
-        .set(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE, type)
-        .set(CUDNN_ATTR_TENSOR_DIMENSIONS, CUDNN_TYPE_INT64, shape)
-        .set(CUDNN_ATTR_TENSOR_STRIDES, CUDNN_TYPE_INT64, strides_in_order(shape, order))
-        .set(CUDNN_ATTR_TENSOR_UNIQUE_ID, CUDNN_TYPE_INT64, id)
-        .set(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, CUDNN_TYPE_INT64, std::int64_t{16});
+    return describe_tensor(id, type, shape, strides_in_order(shape, order));
   }
 
   const Convolution& problem_;
@@ -112,25 +104,17 @@ Descriptor convolution_graph(const Convolution& problem, cudnnHandle_t handle) {
           pointwise(CUDNN_POINTWISE_RELU_FWD, biased, tensors.output(true)).finalize());
     }
   }
-  return Descriptor(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR)
-      .refer(CUDNN_ATTR_OPERATIONGRAPH_OPS, operations)
-      .set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, handle)
-      .finalize();
+  return graph_of(operations, handle);
 }
 
 Descriptor convolution_arguments(const Convolution& problem, const Pointers& pointers) {
-  std::vector<std::int64_t> ids{id_of(Slot::left), id_of(Slot::right), id_of(Slot::result)};
-  std::vector<void*> addresses{pointers[Slot::left], pointers[Slot::right], pointers[Slot::result]};
+  std::map<Slot, void*> addresses;
+  for (const Slot slot : {Slot::left, Slot::right, Slot::result}) addresses[slot] = pointers[slot];
   if (problem.bias) {
-    ids.insert(ids.end(), {id_of(Slot::bias), id_of(Slot::residual)});
-    addresses.insert(addresses.end(), {pointers[Slot::bias],
-                                       pointers[problem.residual ? Slot::residual : Slot::result]});
+    addresses[Slot::bias] = pointers[Slot::bias];
+    addresses[Slot::residual] = pointers[problem.residual ? Slot::residual : Slot::result];
   }
-  return Descriptor(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR)
-      .set(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, addresses)
-      .set(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, CUDNN_TYPE_INT64, ids)
-      .set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, pointers[Slot::workspace])
-      .finalize();
+  return arguments_of(addresses, pointers[Slot::workspace]);
 }
 
 }  // namespace dynotune::cuda::cudnn

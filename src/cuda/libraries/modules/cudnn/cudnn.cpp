@@ -3,9 +3,11 @@
 #include <mutex>
 
 #include "base/log.h"
+#include "cuda/libraries/modules/cudnn/attention_graph.h"
 #include "cuda/libraries/modules/cudnn/convolution_graph.h"
 
 // An algorithm's recipe is an engine's number, then a type and a value for each of its knobs.
+// Attention's engines are compiled for each problem, so its algorithms hold the whole plan too.
 namespace dynotune::cuda::cudnn {
 namespace {
 
@@ -39,8 +41,8 @@ bool is_precompiled(const Descriptor& engine) {
 }
 
 /// What cuDNN's heuristic suggests and we can use, best first.
-std::vector<Recipe> suggestions(const Descriptor& graph, const Convolution& problem,
-                                cudnnBackendHeurMode_t mode) {
+std::vector<Recipe> suggestions(const Descriptor& graph, cudnnBackendHeurMode_t mode,
+                                const std::function<bool(const Descriptor& engine)>& is_usable) {
   const Descriptor heuristic = Descriptor(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR)
                                    .refer(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, {graph})
                                    .set(CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE, mode)
@@ -51,7 +53,7 @@ std::vector<Recipe> suggestions(const Descriptor& graph, const Convolution& prob
                        heuristic.count(CUDNN_ATTR_ENGINEHEUR_RESULTS))) {
     const Descriptor engine =
         config.parts(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR, 1).at(0);
-    if (!is_precompiled(engine) || !is_accurate(engine, problem)) continue;
+    if (!is_usable(engine)) continue;
     Recipe& recipe = recipes.emplace_back(1, engine.integer(CUDNN_ATTR_ENGINE_GLOBAL_INDEX));
     for (const Descriptor& knob :
          config.parts(CUDNN_ATTR_ENGINECFG_KNOB_CHOICES, CUDNN_BACKEND_KNOB_CHOICE_DESCRIPTOR,
@@ -97,18 +99,32 @@ void unless_unsupported(const std::function<void()>& action) {
   }
 }
 
-class ConvolutionRoutine : public Routine {
+std::string plan_to_text(const Descriptor& plan) {
+  constexpr auto kName = CUDNN_ATTR_EXECUTION_PLAN_JSON_REPRESENTATION;
+  const auto text = plan.get<char>(kName, CUDNN_TYPE_CHAR, plan.count(kName, CUDNN_TYPE_CHAR));
+  return {text.begin(), std::ranges::find(text, 0)};
+}
+
+Descriptor plan_from_text(const std::string& text, cudnnHandle_t handle) {
+  return Descriptor(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR)
+      .set(CUDNN_ATTR_EXECUTION_PLAN_JSON_REPRESENTATION, CUDNN_TYPE_CHAR,
+           std::vector(text.c_str(), text.c_str() + text.size() + 1))
+      .set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, handle)
+      .finalize();
+}
+
+class PlanRoutine : public Routine {
  public:
-  ConvolutionRoutine(Gpu& gpu, Convolution problem, const Recipe& recipe)
-      : gpu_(gpu),
-        problem_(std::move(problem)),
-        plan_(plan_for(convolution_graph(problem_, gpu.handle), recipe, gpu.handle)) {}
+  using Arguments = std::function<Descriptor(const Pointers&)>;
+
+  PlanRoutine(Gpu& gpu, Descriptor plan, Arguments arguments)
+      : gpu_(gpu), plan_(std::move(plan)), arguments_(std::move(arguments)) {}
 
   void enqueue(const Pointers& pointers, CUstream stream) override {
     const std::scoped_lock lock(gpu_.mutex);
     check(cudnnSetStream(gpu_.handle, stream));
-    const cudnnStatus_t status = cudnnBackendExecute(
-        gpu_.handle, plan_.raw(), convolution_arguments(problem_, pointers).raw());
+    const cudnnStatus_t status =
+        cudnnBackendExecute(gpu_.handle, plan_.raw(), arguments_(pointers).raw());
     // The handle outlives the stream.
     cudnnSetStream(gpu_.handle, nullptr);
     check(status);
@@ -116,8 +132,8 @@ class ConvolutionRoutine : public Routine {
 
  private:
   Gpu& gpu_;
-  Convolution problem_;
   Descriptor plan_;
+  Arguments arguments_;
 };
 
 class Cudnn : public VendorLibrary {
@@ -126,20 +142,26 @@ class Cudnn : public VendorLibrary {
 
   std::vector<Algorithm> algorithms(const Json& stored, int count, std::int64_t workspace_limit,
                                     int ordinal) override {
-    const Convolution problem = convolution_from_json(stored);
+    const auto attention = attention_from_json(stored);
+    const Convolution problem = attention ? Convolution{} : convolution_from_json(stored);
+    const auto is_usable = [&](const Descriptor& engine) {
+      return attention || (is_precompiled(engine) && is_accurate(engine, problem));
+    };
     Gpu& gpu = gpu_numbered(ordinal);
     const std::scoped_lock lock(gpu.mutex);
     std::vector<Algorithm> found;
     const auto add_suggestions = [&](cudnnBackendHeurMode_t mode) {
-      const Descriptor graph = convolution_graph(problem, gpu.handle);
-      for (const Recipe& recipe : suggestions(graph, problem, mode)) {
+      const Descriptor graph = attention ? attention_graph(*attention, gpu.handle)
+                                         : convolution_graph(problem, gpu.handle);
+      for (const Recipe& recipe : suggestions(graph, mode, is_usable)) {
         if (std::ssize(found) == count) return;
         if (std::ranges::count(found, recipe, &Algorithm::recipe) > 0) continue;
         // Only making the plan shows whether a suggestion works.
         unless_unsupported([&] {
-          const std::int64_t workspace =
-              plan_for(graph, recipe, gpu.handle).integer(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE);
-          if (workspace <= workspace_limit) found.push_back({recipe, workspace});
+          const Descriptor plan = plan_for(graph, recipe, gpu.handle);
+          const std::int64_t workspace = plan.integer(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE);
+          if (workspace <= workspace_limit)
+            found.push_back({recipe, workspace, attention ? plan_to_text(plan) : ""});
         });
       }
     };
@@ -155,8 +177,14 @@ class Cudnn : public VendorLibrary {
                                 int ordinal) override {
     Gpu& gpu = gpu_numbered(ordinal);
     const std::scoped_lock lock(gpu.mutex);
-    return std::make_shared<ConvolutionRoutine>(gpu, convolution_from_json(problem),
-                                                algorithm.recipe);
+    if (const auto attention = attention_from_json(problem)) {
+      return std::make_shared<PlanRoutine>(gpu, plan_from_text(algorithm.compiled, gpu.handle),
+                                           std::bind_front(attention_arguments, *attention));
+    }
+    const Convolution convolution = convolution_from_json(problem);
+    return std::make_shared<PlanRoutine>(
+        gpu, plan_for(convolution_graph(convolution, gpu.handle), algorithm.recipe, gpu.handle),
+        std::bind_front(convolution_arguments, convolution));
   }
 
  private:

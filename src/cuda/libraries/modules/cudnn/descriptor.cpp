@@ -47,9 +47,9 @@ Descriptor& Descriptor::finalize() {
   return *this;
 }
 
-std::int64_t Descriptor::count(Name name) const {
+std::int64_t Descriptor::count(Name name, Type type) const {
   std::int64_t count = 0;
-  check(cudnnBackendGetAttribute(raw(), name, CUDNN_TYPE_BACKEND_DESCRIPTOR, 0, &count, nullptr));
+  check(cudnnBackendGetAttribute(raw(), name, type, 0, &count, nullptr));
   return count;
 }
 

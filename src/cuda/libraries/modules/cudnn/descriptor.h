@@ -52,8 +52,8 @@ class Descriptor {
     return values;
   }
   std::int64_t integer(Name name) const { return get<std::int64_t>(name, CUDNN_TYPE_INT64).at(0); }
-  /// How many descriptors an attribute holds.
-  std::int64_t count(Name name) const;
+  /// How many values an attribute holds.
+  std::int64_t count(Name name, Type type = CUDNN_TYPE_BACKEND_DESCRIPTOR) const;
   std::vector<Descriptor> parts(Name name, cudnnBackendDescriptorType_t type,
                                 std::int64_t most) const;
 
