@@ -58,15 +58,15 @@ Program Compiler::lower(const onnx::Binding& binding, Choices& choices,
 }
 
 CompiledShape Compiler::compile(const onnx::Binding& binding, const Route& route, Timing timing,
-                                std::span<const Pass> passes, size_t most_timed) {
+                                std::span<const Pass> passes) {
   const NvtxRange range("dynotune: compile");
   const Stopwatch watch;
   Choices choices(route);
   const Program program = lower(binding, choices, passes);
   const double lowering = watch.seconds();
-  auto plan = std::make_shared<const Plan>(
-      make_plan(program, *backend_, choices, code_, timings_,
-                backend_->device().can_run ? timing : Timing::cached, most_timed));
+  auto plan =
+      std::make_shared<const Plan>(make_plan(program, *backend_, choices, code_, timings_,
+                                             backend_->device().can_run ? timing : Timing::cached));
   log_debug("{}: {} steps; passes took {:.2f} s and planning {:.2f} s", describe(binding),
             plan->steps.size(), lowering, watch.seconds() - lowering);
   return {
@@ -99,6 +99,11 @@ std::vector<CompiledShape> Compiler::compile_all(const std::vector<onnx::Binding
                                                  const Route& route) {
   ensure(!bindings.empty(), "a shape to build for");
   require_known_sites(bindings[0], route);
+  return compile_more(bindings, route);
+}
+
+std::vector<CompiledShape> Compiler::compile_more(const std::vector<onnx::Binding>& bindings,
+                                                  const Route& route, size_t earlier) {
   std::vector<onnx::Binding> distinct;
   std::set<std::string> seen;
   std::ranges::copy_if(bindings, std::back_inserter(distinct),
@@ -112,8 +117,9 @@ std::vector<CompiledShape> Compiler::compile_all(const std::vector<onnx::Binding
       distinct.size(),
       [&](size_t k) {
         const bool is_range = !distinct[k].ranges.empty();
-        plans[k] = compile(distinct[k], route, Timing::measure, standard_passes(),
-                           is_range ? most_timed_in_range(route, distinct.size()) : SIZE_MAX);
+        const size_t most =
+            is_range ? most_timed_in_range(route, earlier + distinct.size()) : SIZE_MAX;
+        plans[k] = compile(distinct[k], route, {Timing::measure, most});
       },
       overlaps ? kPlansInFlight : 1);
   return plans;

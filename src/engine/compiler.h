@@ -43,14 +43,17 @@ class Compiler {
                 std::span<const Pass> passes = standard_passes());
   CompiledShape compile(const onnx::Binding& binding, const Route& route,
                         Timing timing = Timing::measure,
-                        std::span<const Pass> passes = standard_passes(),
-                        size_t most_timed = SIZE_MAX);
+                        std::span<const Pass> passes = standard_passes());
   /// Throws InputError for a site of `route` that the model does not have.
   void require_known_sites(const onnx::Binding& binding, const Route& route);
 
   /// A plan for each distinct binding. Unknown sites are refused.
   std::vector<CompiledShape> compile_all(const std::vector<onnx::Binding>& bindings,
                                          const Route& route);
+  /// The same for any sites, beside `earlier` plans of the engine: the plans for ranges share one
+  /// limit on timed candidates.
+  std::vector<CompiledShape> compile_more(const std::vector<onnx::Binding>& bindings,
+                                          const Route& route, size_t earlier = 0);
   EngineImage build(const std::vector<onnx::Binding>& bindings, const Route& route);
   /// An image of plans that are already compiled.
   EngineImage image_of(const Route& route, std::vector<ShapePlan> plans) const;

@@ -144,11 +144,14 @@ std::vector<Binding> cover_sizes(const onnx::Model& model, const std::vector<Bin
   return std::move(cover.bindings);
 }
 
+bool has_waits(const EngineImage& image) {
+  return std::ranges::any_of(image.plans,
+                             [](const ShapePlan& each) { return ends_in_wait(*each.plan); });
+}
+
 std::vector<Binding> later_bindings(const Compiler& compiler, const EngineImage& image,
                                     const std::vector<Sample>& samples) {
-  if (std::ranges::none_of(image.plans,
-                           [](const ShapePlan& each) { return ends_in_wait(*each.plan); }))
-    return {};
+  if (!has_waits(image)) return {};
   std::vector<Sample> run = samples;
   std::erase_if(run, [](const Sample& each) { return each.is_generated; });
   if (run.empty() && samples.at(0).later.empty()) run = {samples[0]};
@@ -171,8 +174,8 @@ EngineImage with_later_segments(Compiler& compiler, EngineImage image,
                                 const std::vector<Sample>& samples) {
   const std::vector<Binding> later = later_bindings(compiler, image, samples);
   if (later.empty()) return image;
-  for (const Binding& binding : later)
-    image.plans.push_back(compiler.compile(binding, image.route));
+  for (CompiledShape& shape : compiler.compile_more(later, image.route, image.plans.size()))
+    image.plans.push_back(std::move(shape));
   return compiler.image_of(image.route, std::move(image.plans));
 }
 

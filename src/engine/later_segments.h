@@ -17,6 +17,8 @@ std::vector<onnx::Binding> cover_sizes(const onnx::Model& model,
                                        const std::map<std::string, ir::Range>& ranges,
                                        bool is_strict);
 
+bool has_waits(const EngineImage& image);
+
 /// The bindings that `image` lacks for the later segments of the real `samples`, or else of the
 /// first. Only a run can tell them, which for a device that only compiles is on the CPU.
 std::vector<onnx::Binding> later_bindings(const Compiler& compiler, const EngineImage& image,

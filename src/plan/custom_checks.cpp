@@ -149,7 +149,7 @@ void check_custom_kernels(const Program& program, std::vector<RegionClass>& clas
     if (!group.region->custom || !with.backend.device().can_run) continue;
     with.timings.reload();
     CustomChecker checker(group, with);
-    checker.run(with.timing == Timing::measure && build_effort(with.choices) > 0 &&
+    checker.run(with.timing.mode == Timing::measure && build_effort(with.choices) > 0 &&
                 !is_pinned(program, group, with.choices));
     checker.conclude(program.regions[group.members[0]].site, remarks);
   }

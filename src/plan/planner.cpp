@@ -83,7 +83,7 @@ void label_steps(std::span<Step> steps, const PlacedRegion& placed, const Tactic
 }  // namespace
 
 Plan make_plan(const Program& program, Backend& backend, Choices& choices, CodeCache& code,
-               TimingCache& timings, Timing timing, size_t most_timed) {
+               TimingCache& timings, Timing timing) {
   Plan plan{.inputs = program.inputs,
             .outputs = program.outputs,
             .buffers = program.buffers,
@@ -95,8 +95,8 @@ Plan make_plan(const Program& program, Backend& backend, Choices& choices, CodeC
   const bool has_choice =
       std::ranges::any_of(classes, [](const RegionClass& each) { return each.tactics.size() > 1; });
   const bool uses_timings = has_choice && build_effort(choices) > 0;
-  if (uses_timings && timing == Timing::measure)
-    time_tactics(program, classes, backend, choices, code, timings, most_timed);
+  if (uses_timings && timing.mode == Timing::measure)
+    time_tactics(program, classes, backend, choices, code, timings, timing.most_timed);
 
   Selection selection;
   do {

@@ -102,8 +102,9 @@ class BuiltEngine : public BuiltRoute {
         samples.emplace_back(sample).served_by = each.binding;
     }
     const EngineImage first = compiler_->image_of(route, {shapes.begin(), shapes.end()});
-    for (const onnx::Binding& binding : later_bindings(*compiler_, first, samples))
-      shapes.push_back(compiler_->compile(binding, route));
+    const std::vector<onnx::Binding> later = later_bindings(*compiler_, first, samples);
+    for (CompiledShape& shape : compiler_->compile_more(later, route, shapes.size()))
+      shapes.push_back(std::move(shape));
     has_segments_ = shapes.size() > first.plans.size();
 
     std::vector<ShapePlan> plans;
@@ -133,8 +134,8 @@ class BuiltEngine : public BuiltRoute {
 
   void save(const fs::path& path) const override {
     std::vector<ShapePlan> plans = image_.plans;
-    for (const onnx::Binding& binding : untried_)
-      plans.push_back(compiler_->compile(binding, image_.route));
+    for (CompiledShape& shape : compiler_->compile_more(untried_, image_.route, plans.size()))
+      plans.push_back(std::move(shape));
     save_engine(compiler_->image_of(image_.route, std::move(plans)), path);
   }
 
