@@ -119,17 +119,6 @@ void add_shapes(const onnx::Model& model, const SampleSources& sources,
   }
 }
 
-/// Those that are of no input's dimension, and so may be of a size that the model waits for.
-std::map<std::string, ir::Range> take_other_ranges(const onnx::Model& model,
-                                                   SampleSources& sources) {
-  std::map<std::string, ir::Range> others = std::exchange(sources.ranges, {});
-  for (const onnx::TensorSpec& input : model.inputs()) {
-    for (const onnx::Dimension& each : input.dimensions.value_or(std::vector<onnx::Dimension>()))
-      sources.ranges.insert(others.extract(each.name));
-  }
-  return others;
-}
-
 }  // namespace
 
 void SampleSources::add_shape(const std::string& text) {
@@ -152,6 +141,16 @@ void SampleSources::add_dimension(const std::string& text) {
     sizes.erase(low, low + 2);
   }
   if (!sizes.empty()) dimensions[name].insert(dimensions[name].end(), sizes.begin(), sizes.end());
+}
+
+std::map<std::string, ir::Range> take_other_ranges(const onnx::Model& model,
+                                                   SampleSources& sources) {
+  std::map<std::string, ir::Range> others = std::exchange(sources.ranges, {});
+  for (const onnx::TensorSpec& input : model.inputs()) {
+    for (const onnx::Dimension& each : input.dimensions.value_or(std::vector<onnx::Dimension>()))
+      sources.ranges.insert(others.extract(each.name));
+  }
+  return others;
 }
 
 GivenShapes with_dimensions(const onnx::Model& model, GivenShapes shapes,

@@ -43,6 +43,11 @@ struct Sample {
   std::vector<onnx::Binding> later;
 };
 
+/// Takes out the ranges that are of no input's dimension, and so may be of a size that the model
+/// waits for.
+std::map<std::string, ir::Range> take_other_ranges(const onnx::Model& model,
+                                                   SampleSources& sources);
+
 /// The shape of every input, as onnx::input_shapes gives it, but with `sizes` overriding `shapes`.
 std::map<std::string, Shape> with_dimensions(const onnx::Model& model,
                                              std::map<std::string, Shape> shapes,

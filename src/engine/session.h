@@ -50,6 +50,7 @@ class Session {
   /// also say what state to start from, as engine/sequences.h describes.
   TensorMap run(const TensorMap& inputs);
   /// The first half of run(): selects the plan, copies the inputs to the device, and finds sizes.
+  /// Random operators start from seed 0, so that two routes can be compared.
   void load(const TensorMap& inputs);
 
   // These repeat the last run() or load(), on the buffers that still hold its inputs, and from
@@ -61,10 +62,6 @@ class Session {
   void wait();
   /// The milliseconds that each step of plans() adds.
   std::vector<double> profile();
-
-  /// By default every load() starts the random operators from seed 0, so that two routes can be
-  /// compared. After this they go on from run to run, as they do for enqueue().
-  void keep_noise_fresh() { repeats_noise_ = false; }
 
   BuiltInStates& built_in() { return workspace_.built_in(); }
   StateStore& state() { return workspace_.state(); }
@@ -128,7 +125,6 @@ class Session {
   std::shared_ptr<Selection> first_;
   std::vector<std::shared_ptr<Selection>> earlier_;
   std::int64_t selected_version_ = 0;
-  bool repeats_noise_ = true;
   /// Those of `current_`.
   std::map<size_t, size_t> aliases_;
   /// The host tensors of the last load(), and of the last run(), for each port.

@@ -30,7 +30,7 @@ void Session::add_results() {
 }
 
 void Session::load(const TensorMap& inputs) {
-  if (repeats_noise_ && (!state().exists() || starts_afresh(inputs))) built_in().seed(0);
+  if (!state().exists() || starts_afresh(inputs)) built_in().seed(0);
   if (state().exists()) start_state(inputs);
   const Ports& selected = select(onnx::binding_of(runtime_->model(), inputs));
   host_.clear();
@@ -142,7 +142,7 @@ void Session::replay(int runs) {
   for (int run = 0; run < runs; ++run) {
     if (has_segments()) {
       // Noise may decide the sizes.
-      if (repeats_noise_) built_in().seed(0);
+      built_in().seed(0);
       find_sizes(buffers, stream_.get());
       buffers = last_run_buffers();
     }

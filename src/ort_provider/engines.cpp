@@ -5,6 +5,7 @@
 #include "engine/calibration.h"
 #include "engine/devices.h"
 #include "engine/engine_file.h"
+#include "engine/later_segments.h"
 #include "model_tuning/tune.h"
 #include "onnx/custom/descriptions.h"
 #include "ort_provider/model_writer.h"
@@ -14,10 +15,12 @@ namespace {
 
 using Guess = KnownInputs::Guess;
 
+/// `to_follow` gives the samples whose sizes later segments are built for, should there be any.
 std::shared_ptr<Runtime> compile_part(const std::shared_ptr<Compiler>& compiler,
                                       const std::vector<onnx::Binding>& bindings,
-                                      const std::vector<Sample>& samples, const Options& options,
-                                      bool is_whole) {
+                                      const std::vector<Sample>& samples,
+                                      const std::function<std::vector<Sample>()>& to_follow,
+                                      const Options& options, bool is_whole) {
   if (needs_calibration(options.route)) {
     calibrate_for(options.route, *compiler,
                   samples.empty()
@@ -27,14 +30,22 @@ std::shared_ptr<Runtime> compile_part(const std::shared_ptr<Compiler>& compiler,
   }
   // A site that one part lacks may be another's.
   if (is_whole) compiler->require_known_sites(bindings[0], options.route);
-  std::vector<ShapePlan> plans;
-  std::set<std::string> seen;
-  for (const onnx::Binding& binding : bindings) {
-    if (seen.insert(key_of(binding)).second)
-      plans.push_back(compiler->compile(binding, options.route));
-  }
-  return std::make_shared<Runtime>(compiler, compiler->image_of(options.route, std::move(plans)),
-                                   options.loading.strict_shapes);
+  const std::vector<CompiledShape> plans = compiler->compile_more(bindings, options.route);
+  EngineImage image = compiler->image_of(options.route, {plans.begin(), plans.end()});
+  if (has_waits(image)) image = with_later_segments(*compiler, std::move(image), to_follow());
+  return std::make_shared<Runtime>(compiler, std::move(image), options.loading.strict_shapes);
+}
+
+/// Adds what the option 'dims' says of the sizes that the model waits for.
+void add_later_ranges(const onnx::Model& model, const std::map<std::string, ir::Range>& ranges,
+                      bool is_strict, std::vector<Sample>& samples) {
+  if (!samples.empty())
+    samples[0].later = cover_sizes(model, bindings_of(model, samples), ranges, is_strict);
+  if (!samples.empty() && !samples[0].later.empty()) return;
+  fail<InputError>("the option 'dims' names '{}', but no input has that dimension, and {}",
+                   ranges.begin()->first,
+                   samples.empty() ? "a size that the model waits for needs the inputs' shapes too"
+                                   : "the engine waits for no size");
 }
 
 std::shared_ptr<Runtime> tune_part(const PartialModel& part, std::vector<Sample> samples,
@@ -73,12 +84,13 @@ PartEngine build_part(const OrtGraph* part, const Values& outputs, size_t parts,
   if (is_needed_now && !range && known.bindings_for(*model, guess).empty()) guess = Guess::all;
   std::vector<onnx::Binding> bindings = known.bindings_for(*model, guess);
   std::vector<Sample> samples;
-  if (options.tunes() || needs_calibration(options.route) || range)
+  const bool has_later_ranges = !known.later_ranges().empty();
+  if (options.tunes() || needs_calibration(options.route) || range || has_later_ranges)
     samples = known.samples_for(*model, guess);
-  if (range) {
-    add_range(*model, *range, options.loading.strict_shapes, samples);
-    bindings = bindings_of(*model, samples);
-  }
+  if (range) add_range(*model, *range, options.loading.strict_shapes, samples);
+  if (has_later_ranges)
+    add_later_ranges(*model, known.later_ranges(), options.loading.strict_shapes, samples);
+  if (range || has_later_ranges) bindings = bindings_of(*model, samples);
   if (is_needed_now && bindings.empty()) {
     fail<InputError>(
         "tuning and precompiling need the shapes of the inputs, and the values of "
@@ -95,10 +107,13 @@ PartEngine build_part(const OrtGraph* part, const Values& outputs, size_t parts,
   }
   const auto compiler = std::make_shared<Compiler>(model, open_device(options.loading.device),
                                                    CompilerOptions{options.timing_cache});
-  if (!bindings.empty())
-    return {model, compile_part(compiler, bindings, samples, options, parts == 1)};
-  return {model, nullptr, [compiler, options, parts](const onnx::Binding& binding) {
-            return compile_part(compiler, {binding}, {}, options, parts == 1);
+  if (!bindings.empty()) {
+    const auto given = [&] { return samples.empty() ? known.samples_for(*model, guess) : samples; };
+    return {model, compile_part(compiler, bindings, samples, given, options, parts == 1)};
+  }
+  return {model, nullptr, [compiler, options, parts](const FirstRun& run) {
+            const auto first = [&] { return std::vector{Sample{run.read_inputs()}}; };
+            return compile_part(compiler, {run.binding}, {}, first, options, parts == 1);
           }};
 }
 

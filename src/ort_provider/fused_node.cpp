@@ -5,6 +5,7 @@
 #include "device/cuda_handles.h"
 #include "engine/session.h"
 #include "engine/shape_ranges.h"
+#include "ir/evaluate.h"
 #include "onnx/document.h"
 
 namespace dynotune::ort {
@@ -79,25 +80,28 @@ class FusedNode::Lane {
   void run(OrtKernelContext* context) {
     read_inputs(context);
     if (!is_selected_) select(context);
-    const Ports& ports = session_->ports();
     addresses_.clear();
-    for (const Port& port : ports.inputs) {
+    for (const Port& port : session_->ports().inputs) {
       const auto given = given_.find(port.name);
       addresses_.push_back(given != given_.end() ? const_cast<void*>(given->second) : spare(port));
     }
-    if (session_->has_segments() || std::ranges::any_of(ports.outputs, &Port::is_length))
-      return run_through_host(context);
-    for (const Port& port : ports.outputs) {
-      const auto wanted = node_.outputs_.find(port.name);
-      addresses_.push_back(wanted != node_.outputs_.end()
-                               ? output_address(context, wanted->second, port.shape)
-                               : spare(port));
-    }
+    const std::vector<Port>& outputs = session_->find_sizes(addresses_, stream_).outputs;
+    require_absent_inputs_unread();
+    lengths_.resize(outputs.size());
+    for (size_t k = 0; k < outputs.size(); ++k)
+      addresses_.push_back(outputs[k].is_length ? &lengths_[k] : place_for(outputs[k], context));
     session_->enqueue(addresses_, stream_);
     backend_.synchronize(stream_);
+    session_->built_in().require_no_fault();
+    deliver_bounded_outputs(context);
   }
 
  private:
+  struct Spare {
+    DeviceMemory memory;
+    size_t bytes = 0;
+  };
+
   Tensor on_host(DType type, const Shape& shape, const void* address) {
     Tensor tensor(type, shape);
     if (tensor.count() == 0) return tensor;
@@ -125,51 +129,75 @@ class FusedNode::Lane {
     }
   }
 
+  TensorMap inputs_on_host() {
+    TensorMap inputs;
+    for (const onnx::TensorSpec& input : node_.model_->inputs())
+      inputs[input.name] =
+          on_host(input.type, binding_.shapes.at(input.name), given_.at(input.name));
+    return inputs;
+  }
+
   void select(OrtKernelContext* context) {
     if (!session_) {
       const std::scoped_lock lock(node_.starting_);
       if (!node_.runtime_) {
         node_.weights_.require_unchanged(context, backend_);
-        node_.runtime_ = node_.source_(binding_);
+        node_.runtime_ = node_.source_({binding_, [this] { return inputs_on_host(); }});
       }
-      session_.emplace(node_.runtime_).keep_noise_fresh();
+      session_.emplace(node_.runtime_);
     }
     // ONNX Runtime passes no input whose elements are never read; a whole model's engine has those.
     const onnx::Binding built = typical_request(session_->runtime().image().plans[0].binding);
     binding_.shapes.insert(built.shapes.begin(), built.shapes.end());
     binding_.values.insert(built.values.begin(), built.values.end());
     session_->select(binding_);
-    spare_inputs_.clear();
-    spare_outputs_.clear();
     is_selected_ = true;
   }
 
-  /// Memory for a tensor that the engine has and the node does not.
+  /// Memory of our own, for a tensor that the node lacks or cannot allocate yet.
   void* spare(const Port& port) {
-    const bool is_input = addresses_.size() < session_->ports().inputs.size();
-    DeviceMemory& memory = (is_input ? spare_inputs_ : spare_outputs_)[port.name];
-    if (memory) return memory.get();
-    if (is_input) require_unread(session_->plan(), port.name);
-    memory = backend_.allocate(bytes_of(port));
-    return memory.get();
+    Spare& held = spares_[port.name];
+    if (const size_t bytes = bytes_of(port); bytes > held.bytes)
+      held = {backend_.allocate(bytes), bytes};
+    return held.memory.get();
   }
 
-  /// A size that depends on data must be known before ONNX Runtime allocates it.
-  void run_through_host(OrtKernelContext* context) {
-    TensorMap inputs = binding_.values;
-    const std::vector<Port>& ports = session_->ports().inputs;
-    for (size_t k = 0; k < ports.size(); ++k)
-      inputs.try_emplace(ports[k].name, on_host(ports[k].type, ports[k].shape, addresses_[k]));
-    const TensorMap outputs = session_->run(inputs);
-    for (const Plan* segment : session_->plans()) {
-      for (const auto& [name, memory] : spare_inputs_) require_unread(*segment, name);
+  void require_absent_inputs_unread() const {
+    if (given_.size() == session_->ports().inputs.size()) return;
+    for (const Port& port : session_->ports().inputs) {
+      if (given_.contains(port.name)) continue;
+      for (const Plan* segment : session_->plans()) require_unread(*segment, port.name);
     }
-    for (const auto& [name, position] : node_.outputs_) {
-      const Tensor& tensor = outputs.at(name);
-      void* address = output_address(context, position, tensor.shape());
-      if (tensor.count() > 0) backend_.copy(address, tensor.data(), tensor.bytes().size(), stream_);
+  }
+
+  void* place_for(const Port& output, OrtKernelContext* context) {
+    const auto wanted = node_.outputs_.find(output.name);
+    return wanted == node_.outputs_.end() || output.length_port
+               ? spare(output)
+               : output_address(context, wanted->second, output.shape);
+  }
+
+  /// ONNX Runtime can allocate these only once their lengths are known.
+  void deliver_bounded_outputs(OrtKernelContext* context) {
+    std::vector<Tensor> staged;
+    bool has_copied = false;
+    for (const Port& port : session_->ports().outputs) {
+      if (!port.length_port || !node_.outputs_.contains(port.name)) continue;
+      Shape shape = port.shape;
+      std::int64_t& length = shape[port.length_axis];
+      length = std::clamp<std::int64_t>(lengths_[*port.length_port], 0, length);
+      void* target = output_address(context, node_.outputs_.at(port.name), shape);
+      if (element_count(shape) == 0) continue;
+      const void* source = spare(port);
+      // What is kept of it lies in one piece, unless there are several rows before that axis.
+      if (element_count(Shape(shape.begin(), shape.begin() + port.length_axis)) > 1) {
+        const Tensor whole = on_host(port.type, port.shape, source);
+        source = staged.emplace_back(ir::cut_to_length(whole, port.length_axis, length)).data();
+      }
+      backend_.copy(target, source, element_count(shape) * size_of(port.type), stream_);
+      has_copied = true;
     }
-    backend_.synchronize(stream_);
+    if (has_copied) backend_.synchronize(stream_);
   }
 
   FusedNode& node_;
@@ -180,9 +208,10 @@ class FusedNode::Lane {
   onnx::Binding binding_;
   bool is_selected_ = false;
   std::map<std::string, const void*> given_;
-  std::map<std::string, DeviceMemory> spare_inputs_;
-  std::map<std::string, DeviceMemory> spare_outputs_;
+  std::map<std::string, Spare> spares_;
   std::vector<void*> addresses_;
+  /// By output, for those that are lengths.
+  std::vector<std::int64_t> lengths_;
 };
 
 FusedNode::FusedNode(const OrtNode* node, const Entries& renamed, BuiltWeights weights,

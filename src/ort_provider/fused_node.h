@@ -7,12 +7,18 @@
 
 namespace dynotune::ort {
 
+struct FirstRun {
+  onnx::Binding binding;
+  /// Copies them to the host.
+  std::function<TensorMap()> read_inputs;
+};
+
 /// Runs the node that stands for an engine in ONNX Runtime's graph. Fresh, tuned and precompiled
 /// engines all run through here, so none of them can lose its CUDA graph.
 class FusedNode : public OrtNodeComputeInfo {
  public:
-  /// Gives the engine; it is called once, by the first run, with that run's shapes.
-  using EngineSource = std::function<std::shared_ptr<Runtime>(const onnx::Binding&)>;
+  /// Gives the engine; it is called once, by the first run.
+  using EngineSource = std::function<std::shared_ptr<Runtime>(const FirstRun&)>;
 
   /// Throws InputError if `model` lacks a tensor of `node`. Without a `stream`, each concurrent
   /// run has one of its own.

@@ -51,9 +51,16 @@ TensorMap only(const TensorMap& tensors, const std::vector<onnx::TensorSpec>& wa
 
 }  // namespace
 
-KnownInputs::KnownInputs(const OrtGraph* graph, const SampleSources& sources) {
+Tensor filled_with(int value, DType type, const Shape& shape) {
+  Tensor tensor(DType::i64, shape);
+  for (std::int64_t k = 0; k < tensor.count(); ++k) tensor.set_integer(k, value);
+  return tensor.converted(type);
+}
+
+KnownInputs::KnownInputs(const OrtGraph* graph, SampleSources sources) {
   const Signature signature(graph);
   inputs_ = signature.inputs();
+  later_ranges_ = take_other_ranges(signature, sources);
   if (!sources.files.empty()) {
     for (Sample& sample : gather_samples(signature, {.files = sources.files}))
       cases_.push_back({onnx::binding_of(signature, sample.inputs).shapes, std::move(sample)});
@@ -75,8 +82,8 @@ KnownInputs::KnownInputs(const OrtGraph* graph, const SampleSources& sources) {
   if (cases_.empty()) cases_.emplace_back();
 }
 
-std::optional<onnx::Binding> KnownInputs::binding_for(const onnx::Model& part, const Case& known,
-                                                      Guess guess) const {
+std::optional<onnx::Binding> KnownInputs::shapes_for(const onnx::Model& part, const Case& known,
+                                                     OpenSizes open) const {
   std::map<std::string, std::int64_t> named;
   for (const onnx::TensorSpec& input : inputs_) {
     if (!input.dimensions || !known.shapes.contains(input.name)) continue;
@@ -87,10 +94,6 @@ std::optional<onnx::Binding> KnownInputs::binding_for(const onnx::Model& part, c
 
   onnx::Binding binding;
   for (const onnx::TensorSpec& input : part.inputs()) {
-    if (input.feeds_shape) {
-      if (!known.sample.inputs.contains(input.name)) return std::nullopt;
-      binding.values[input.name] = known.sample.inputs.at(input.name);
-    }
     Shape& shape = binding.shapes[input.name];
     if (known.shapes.contains(input.name)) {
       shape = known.shapes.at(input.name);
@@ -98,12 +101,51 @@ std::optional<onnx::Binding> KnownInputs::binding_for(const onnx::Model& part, c
     }
     if (!input.dimensions) return std::nullopt;
     for (const auto& [size, name] : *input.dimensions) {
-      const bool may_guess = guess == Guess::all || (guess == Guess::leading && shape.empty());
-      if (!size && !named.contains(name) && !may_guess) return std::nullopt;
-      shape.push_back(size.value_or(named.contains(name) ? named[name] : 1));
+      std::optional<std::int64_t> taken = size;
+      if (!taken)
+        taken = named.contains(name) ? named[name] : shape.empty() ? open.leading : open.other;
+      if (!taken) return std::nullopt;
+      if (!size && !name.empty()) named[name] = *taken;
+      shape.push_back(*taken);
     }
   }
   return binding;
+}
+
+std::optional<onnx::Binding> KnownInputs::binding_for(const onnx::Model& part, const Case& known,
+                                                      Guess guess) const {
+  OpenSizes open;
+  if (guess != Guess::none) open.leading = 1;
+  if (guess == Guess::all) open.other = 1;
+  std::optional<onnx::Binding> binding = shapes_for(part, known, open);
+  for (const onnx::TensorSpec& input : part.inputs()) {
+    if (!binding || !input.feeds_shape) continue;
+    if (!known.sample.inputs.contains(input.name)) return std::nullopt;
+    binding->values[input.name] = known.sample.inputs.at(input.name);
+  }
+  return binding;
+}
+
+std::vector<onnx::Binding> KnownInputs::probes_for(const onnx::Model& part, OpenSizes open) const {
+  const Case& known = ends_.empty() ? cases_[0] : ends_[1];
+  const std::optional<onnx::Binding> shapes = shapes_for(part, known, open);
+  if (!shapes) return {};
+  std::vector<onnx::Binding> probes(2, *shapes);
+  bool has_flag = false;
+  for (const onnx::TensorSpec& input : part.inputs()) {
+    if (!input.feeds_shape) continue;
+    const bool is_flag = input.type == DType::boolean;
+    has_flag |= is_flag;
+    const auto given = known.sample.inputs.find(input.name);
+    for (const int flag : {0, 1}) {
+      probes[flag].values[input.name] =
+          given != known.sample.inputs.end() && !is_flag
+              ? given->second
+              : filled_with(is_flag ? flag : 1, input.type, shapes->shapes.at(input.name));
+    }
+  }
+  probes.resize(has_flag ? 2 : 1);
+  return probes;
 }
 
 std::vector<onnx::Binding> KnownInputs::bindings_for(const onnx::Model& part, Guess guess) const {

@@ -5,6 +5,7 @@
 #include "onnx/operators.h"
 #include "onnx/segments/waits.h"
 #include "ort_provider/model_writer.h"
+#include "ort_provider/whole_model.h"
 
 namespace dynotune::ort {
 namespace {
@@ -26,7 +27,7 @@ class ShapeFlow {
   explicit ShapeFlow(const OrtGraph* graph) {
     for (const OrtValueInfo* input : inputs_of(graph)) {
       const auto spec = spec_of(input);
-      if (spec && spec->dimensions && spec->dimensions->size() > 1) data_.insert(spec->name);
+      if (spec && holds_data(*spec)) data_.insert(spec->name);
     }
   }
 
@@ -102,7 +103,7 @@ std::vector<Nodes> group_by_wave(const Nodes& nodes, const Refusals& refusals) {
   return parts;
 }
 
-/// Where a model waits for a size, ONNX Runtime runs that node, between two engines.
+/// In a model that is split anyway, ONNX Runtime runs the node that would wait for a size.
 void require_one_segment(const onnx::Model& model, const onnx::Binding& binding) {
   const std::string cause = onnx::cause_of_wait(model.lower(binding).requirements);
   if (!cause.empty()) throw InputError(cause);
@@ -131,59 +132,18 @@ bool refuses_one_of(const Nodes& part, const OrtGraph* graph, const KnownInputs&
   return false;
 }
 
-void add_operators(const OrtGraph* graph, std::set<std::string>& operators) {
-  for (const OrtNode* node : nodes_of(graph)) {
-    operators.insert(operator_of(node));
-    for (const auto& [name, inner] : subgraphs_of(node)) add_operators(inner, operators);
-  }
-}
-
-/// ONNX Runtime gives a fused node no input that only subgraphs read.
-bool are_all_passed(const std::vector<onnx::TensorSpec>& inputs, const Nodes& nodes) {
-  std::set<std::string> passed;
-  for (const OrtNode* node : nodes) {
-    for (const std::string& name : names_of(inputs_of(node))) passed.insert(name);
-  }
-  return std::ranges::all_of(inputs,
-                             [&](const auto& input) { return passed.contains(input.name); });
-}
-
-/// Whether one engine can run it all, with its branches and the sizes that depend on data.
-bool runs_whole(const OrtGraph* graph, const KnownInputs& known, const Options& options) {
-  std::set<std::string> operators;
-  add_operators(graph, operators);
-  const auto is_left = [&](const std::string& op) {
-    return !options.has_operator(op) || options.excluded_operators.contains(op);
-  };
-  if (std::ranges::any_of(operators, is_left)) return false;
-  const Nodes nodes = nodes_of(graph);
-  const auto is_ours = [](const OrtValueInfo* value) { return spec_of(value).has_value(); };
-  if (!std::ranges::all_of(inputs_of(graph), is_ours) ||
-      !std::ranges::all_of(outputs_of(graph), is_ours))
-    return false;
-  try {
-    const auto model = PartialModel(graph, nodes, outputs_of(graph), options.operators).borrowed();
-    if (!are_all_passed(model->inputs(), nodes)) return false;
-    const auto bindings = known.bindings_for(*model, KnownInputs::Guess::none);
-    // Each value of an input that decides a shape would get a plan of its own.
-    if (bindings.empty() || std::ranges::any_of(model->inputs(), &onnx::TensorSpec::feeds_shape))
-      return false;
-    for (const onnx::Binding& binding : bindings) require_one_segment(*model, binding);
-    return true;
-  } catch (const InputError&) {
-    return false;
-  }
-}
-
 }  // namespace
 
 Partitioning partition(const OrtGraph* graph, const KnownInputs& known, const Options& options) {
   const Nodes nodes = nodes_of(graph);
   Refusals refusals = plain_refusals(graph, options);
-  if (!refusals.empty() && runs_whole(graph, known, options)) return {{nodes}};
   Partitioning result;
   std::set<Nodes> sound;
   for (bool has_changed = true; has_changed;) {
+    if (!refusals.empty() && result.obstacle.empty()) {
+      result.obstacle = obstacle_to_one_engine(graph, known, options);
+      if (result.obstacle.empty()) return {{nodes}};
+    }
     result.parts = group_by_wave(nodes, refusals);
     has_changed = std::ranges::any_of(result.parts, [&](const Nodes& part) {
       return sound.insert(part).second && refuses_one_of(part, graph, known, options, refusals);

@@ -10,6 +10,8 @@ struct Partitioning {
   std::vector<Nodes> parts;
   /// How many nodes are left to ONNX Runtime, by cause.
   std::map<std::string, int> left;
+  /// If any are: why one engine cannot run them all.
+  std::string obstacle;
 };
 
 Partitioning partition(const OrtGraph* graph, const KnownInputs& known, const Options& options);

@@ -8,6 +8,19 @@
 #include "ort_provider/partitions.h"
 
 namespace dynotune::ort {
+namespace {
+
+std::string notice_of(const Partitioning& found) {
+  if (found.left.empty()) return {};
+  std::vector<std::string> causes;
+  causes.reserve(found.left.size());
+  for (const auto& [cause, count] : found.left)
+    causes.push_back(fmt::format("{} ({})", cause, count));
+  return fmt::format("Left to ONNX Runtime: {}. It is not claimed whole, since {}.",
+                     fmt::join(causes, "; "), found.obstacle);
+}
+
+}  // namespace
 
 Provider::Provider(Options options, Logger logger)
     : ProviderFunctions{},
@@ -58,7 +71,7 @@ std::vector<Nodes> Provider::groups_in(const OrtGraph* graph) {
     }
     known_.emplace(graph, options_.sources);
     Partitioning found = partition(graph, *known_, options_);
-    left_ = std::move(found.left);
+    split_notice_ = notice_of(found);
     if (found.parts.empty()) logger_.warn("No node of this model runs in Dynotune.");
     return found.parts;
   } catch (const std::exception&) {
@@ -94,14 +107,9 @@ PartEngine Provider::engine_for(const OrtGraph* part, const OrtNode* fused, size
 void Provider::compile(std::span<const OrtGraph*> parts, const OrtNode** fused,
                        OrtNodeComputeInfo** computers, OrtNode** contexts) const {
   if (failure_) std::rethrow_exception(failure_);
-  if (!left_.empty()) {
-    std::vector<std::string> causes;
-    causes.reserve(left_.size());
-    for (const auto& [cause, count] : left_) causes.push_back(fmt::format("{} ({})", cause, count));
-    logger_.warn(
-        fmt::format("The model runs as {} engine(s), each a launch of its own. Left to "
-                    "ONNX Runtime: {}.",
-                    parts.size(), fmt::join(causes, "; ")));
+  if (!split_notice_.empty()) {
+    logger_.warn(fmt::format("The model runs as {} engine(s), each a launch of its own. {}",
+                             parts.size(), split_notice_));
     if (options_.tunes())
       logger_.warn(
           "The error limit holds for each engine's outputs, not for the model's, and an "
@@ -114,7 +122,7 @@ void Provider::compile(std::span<const OrtGraph*> parts, const OrtNode** fused,
     if (engine.runtime) {
       logger_.info(fmt::format("{} runs on {} with the route '{}'.", name_of(fused[k]),
                                describe(backend_->device()), engine.runtime->image().route.text()));
-      engine.at_first_run = [runtime = engine.runtime](const onnx::Binding&) { return runtime; };
+      engine.at_first_run = [runtime = engine.runtime](const FirstRun&) { return runtime; };
     }
     const OrtNode* first = nodes_of(parts[k]).at(0);
     nodes.push_back(std::make_unique<FusedNode>(

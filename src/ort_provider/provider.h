@@ -36,7 +36,8 @@ class Provider : public ProviderFunctions {
   std::string compatibility_;
   std::vector<std::string> graph_inputs_;
   std::optional<KnownInputs> known_;
-  std::map<std::string, int> left_;
+  /// Says what is left to ONNX Runtime, if anything is.
+  std::string split_notice_;
   /// ONNX Runtime only logs a failure to claim, and runs the model itself; so it waits for compile.
   std::exception_ptr failure_;
 };

@@ -9,6 +9,7 @@ import onnxruntime as ort
 import pytest
 from operator_cases import (
     BUILD,
+    HEADER,
     OPERATOR,
     assert_bags,
     assert_example,
@@ -166,14 +167,76 @@ def test_the_provider_runs_it_all(example, device, provider, more):
     np.testing.assert_allclose(session.run(None, {"x": x})[0], y, atol=1e-4)
 
 
-def test_the_provider_tells_onnx_runtime_the_types_and_shapes(tmp_path, device, provider):
+def waiting_bag_model():
+    """The operator runs on both sides of a wait, the second time on as many bags as it counted."""
+    return onnx.parser.parse_model(
+        HEADER
+        + """(float[9, 50] table, int64[7, 5] indices) => (y)
+          <int64 start = {0}, int64 step = {1}, int64 seven = {7}> {
+          [before] means, zeros = my.Bags<gain = 2.0>(table, indices)
+          turned = Transpose(table)
+          scores = MatMul(means, turned)
+          top = ReduceMax<keepdims = 0>(scores)
+          count = Cast<to = 7>(top)
+          times = Range(start, count, step)
+          rows = Mod(times, seven)
+          chosen = Gather(indices, rows)
+          [after] y, unused = my.Bags<gain = 3.0>(table, chosen)
+        }"""
+    )
+
+
+def assert_waiting_bags(run):
+    random = np.random.default_rng(0)
+    for scale in (1, 2):
+        table, indices = scale * random.normal(size=(9, 50)), random.integers(0, 9, (7, 5))
+        means = table[indices].mean(1)
+        count = int((2 * means @ table.T).max())
+        y = run({"table": table.astype(np.float32), "indices": indices})
+        np.testing.assert_allclose(y, 3 * means[np.arange(count) % 7], atol=1e-5)
+
+
+def test_an_operator_on_both_sides_of_a_wait(tmp_path, device):
+    options = {"operators": bags(), "device": device, "route": "-build:effort=0"}
+    dynotune.build(waiting_bag_model(), tmp_path / "e", **options)
+    engine = dynotune.load(tmp_path / "e")
+    assert [plan["segment"] for plan in engine.inspect()["plans"]] == [0, 1]
+    assert_has_kernel(engine, device)
+    assert_waiting_bags(lambda inputs: engine.run(inputs)["y"])
+
+
+def test_a_kernel_is_planned_on_both_sides_of_a_wait():
+    options = {"operators": bags(), "device": "offline:sm_90", "route": "-custom:kernel=trusted"}
+    plans = dynotune.build(waiting_bag_model(), **options).inspect()["plans"]
+    sites = [
+        {s["site"] for s in plan["steps"] if s["tactic"].startswith("custom")} for plan in plans
+    ]
+    assert sites == [{"before"}, {"after"}]
+
+
+def describe_bags(folder):
     operator = bags()
-    (tmp_path / "bags.onnx").write_bytes(operator["reference"].SerializeToString())
-    (tmp_path / "bags.json").write_text(json.dumps(operator | {"reference": "bags.onnx"}))
+    (folder / "bags.onnx").write_bytes(operator["reference"].SerializeToString())
+    (folder / "bags.json").write_text(json.dumps(operator | {"reference": "bags.onnx"}))
+    return folder / "bags.json"
+
+
+def test_the_provider_takes_an_operator_and_a_wait_whole(tmp_path, device, provider):
+    options = provider_options(provider, device, operators=describe_bags(tmp_path))
+    options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
+    model = waiting_bag_model().SerializeToString()
+    ort.ModelCompiler(options, model).compile_to_file(str(tmp_path / "whole.onnx"))
+    assert [node.op_type for node in onnx.load(tmp_path / "whole.onnx").graph.node] == ["EPContext"]
+    for source in (model, tmp_path / "whole.onnx"):
+        session = ort.InferenceSession(source, options, enable_fallback=0)
+        assert_waiting_bags(lambda inputs, session=session: session.run(None, inputs)[0])
+
+
+def test_the_provider_tells_onnx_runtime_the_types_and_shapes(tmp_path, device, provider):
     model = bag_model()
     model.graph.node.append(onnx.helper.make_node("Neg", ["zeros"], ["left_over"]))
     model.graph.output[1].name = "left_over"
-    ours = {"operators": tmp_path / "bags.json", "op_types_to_exclude": "Neg"}
+    ours = {"operators": describe_bags(tmp_path), "op_types_to_exclude": "Neg"}
     session = ort.InferenceSession(
         model.SerializeToString(), provider_options(provider, device, **ours), enable_fallback=0
     )

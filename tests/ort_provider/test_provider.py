@@ -1,20 +1,13 @@
-import os
+import json
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
-import onnx.parser
 import onnxruntime as ort
 import pytest
+from provider_cases import BUILD, NAME, NVIDIA, normal
 
 import onnx
-from onnx import numpy_helper
-
-BUILD = Path(os.environ.get("DYNOTUNE_BUILD", "build")).resolve()
-NAME = "DynotuneExecutionProvider"
-NVIDIA = 0x10DE
-RANDOM = np.random.default_rng(0)
 
 DENSE = "(float[N,16] x) => (float[N,16] y) { m = MatMul(x, w) y = LeakyRelu<alpha=0.2>(m) }"
 # Binarizer is of a domain that Dynotune does not have; `a` also passes it by.
@@ -24,74 +17,6 @@ INTERRUPTED = """(float[N,16] x) => (float[N,16] y) {
   c = Add(a, b)
   y = MatMul(c, w)
 }"""
-
-
-def normal(*shape):
-    return RANDOM.standard_normal(shape).astype(np.float32)
-
-
-@pytest.fixture(scope="module", params=["libdynotune_ort.so", "libtest_ort_mock_gpu.so"])
-def device(request):
-    known = len(ort.get_ep_devices())
-    if any(each.ep_metadata.get("device") == "cuda:0" for each in ort.get_ep_devices()):
-        pytest.skip("ONNX Runtime cannot tell the mock GPU's memory from the real one's")
-    ort.register_execution_provider_library(request.param, str(BUILD / "lib" / request.param))
-    return ort.get_ep_devices()[known]
-
-
-class Case:
-    def __init__(self, device, folder):
-        self.device = device
-        self.folder = folder
-        self.path = folder / "model.onnx"
-
-    def write(self, text, **weights):
-        header = '<ir_version: 9, opset_import: ["" : 19, "ai.onnx.ml" : 3]> model '
-        model = onnx.parser.parse_model(header + text)
-        if ", w)" in text:
-            weights.setdefault("w", normal(16, 16))
-        model.graph.initializer.extend(numpy_helper.from_array(v, k) for k, v in weights.items())
-        onnx.save(model, self.path)
-
-    def options(self, alone=True, **ours):
-        options = ort.SessionOptions()
-        options.add_session_config_entry("session.disable_cpu_ep_fallback", str(int(alone)))
-        options.add_provider_for_devices([self.device], {k: str(v) for k, v in ours.items()})
-        return options
-
-    def session(self, path=None, **options):
-        return ort.InferenceSession(path or self.path, self.options(**options), enable_fallback=0)
-
-    def precompile(self, embed, **options):
-        target = self.folder / "out" / "precompiled.onnx"
-        target.parent.mkdir()
-        compiler = ort.ModelCompiler(
-            self.options(**options), str(self.path), embed_compiled_data_into_model=embed
-        )
-        compiler.compile_to_file(str(target))
-        return target
-
-    def expected(self, **inputs):
-        return ort.InferenceSession(self.path, providers=["CPUExecutionProvider"]).run(None, inputs)
-
-    def check(self, session, tolerance=1e-4, **inputs):
-        assert NAME in session.get_providers()
-        for result, expected in zip(
-            session.run(None, inputs), self.expected(**inputs), strict=True
-        ):
-            np.testing.assert_allclose(result, expected, atol=tolerance, strict=True)
-
-    def build_engine(self, where=None):
-        engine = self.folder / "model.engine"
-        where = where or self.device.ep_metadata["device"]
-        command = [BUILD / "bin/dynotune", "build", self.path, "-o", engine, "--device", where]
-        subprocess.run(command, check=True)
-        return engine
-
-
-@pytest.fixture
-def case(device, tmp_path):
-    return Case(device, tmp_path)
 
 
 def test_outputs_follow_inputs_and_shapes_from_several_threads(case):
@@ -124,20 +49,6 @@ def test_an_operator_that_we_lack_is_left_in_the_middle(case, capfd):
     assert "2 engine(s)" in (log := capfd.readouterr().err) and "Binarizer (1)" in log
     for _ in range(2):
         case.check(session, x=normal(4, 16))
-
-
-def test_branches_and_shapes_that_follow_the_data_are_left(case, capfd):
-    case.write("""(float[4,16] x, bool flag) => (int64[2,?] y) {
-      a = MatMul(x, w)
-      b = If(flag) <then_branch = t () => (float[4,16] r) { r = Relu(a) },
-                    else_branch = e () => (float[4,16] n) { n = Floor(a) }>
-      found = NonZero(b)
-      y = Add(found, found)
-    }""")
-    session = case.session(alone=False)
-    assert "If (1); shapes that depend on the data (2)" in capfd.readouterr().err
-    for flag in (True, False):
-        case.check(session, x=normal(4, 16), flag=np.array(flag))
 
 
 def test_a_node_that_cannot_be_lowered_is_left(case, capfd):
@@ -186,8 +97,27 @@ def test_a_precompiled_model_holds_plans_for_its_targets(case):
     [engine] = written.parent.glob("*.engine")
     report = subprocess.check_output([BUILD / "bin/dynotune", "inspect", engine], text=True)
     assert "offline sm_86, offline sm_120" in report
-    assert any("sm_120" in entry.value for entry in onnx.load(written).metadata_props)
     case.check(case.session(written, strict_shapes=1, retime=1), 2e-2, x=normal(1, 16))
+
+
+def test_a_precompiled_model_tells_onnx_runtime_which_devices_it_suits(case):
+    case.write(DENSE)
+    written = case.precompile(True, targets="sm_86,cpu", route="-build:effort=0")
+    [text] = (each.value for each in onnx.load(written).metadata_props if NAME in each.key)
+    stamp = json.loads(text)
+    own, *targets = stamp["profiles"]
+    assert targets[0] == "sm_86" and len(targets) == 2
+
+    def rating(**changes):
+        rate = ort.capi.onnxruntime_pybind11_state.get_model_compatibility_for_ep_devices
+        return rate([case.device], json.dumps(stamp | changes)).name
+
+    assert rating() == "EP_SUPPORTED_OPTIMAL"
+    # As if another machine had written it, with this one among its targets or not.
+    assert rating(device="other", profiles=["sm_80", own]) == "EP_SUPPORTED_PREFER_RECOMPILATION"
+    assert rating(device="other", profiles=["sm_80", "sm_86"]) == "EP_UNSUPPORTED"
+    assert rating(versions="older") == "EP_SUPPORTED_PREFER_RECOMPILATION"
+    assert rating(dynotune_format=99) == "EP_UNSUPPORTED"
 
 
 @pytest.mark.parametrize("embed", [True, False])
@@ -221,48 +151,6 @@ def test_a_precompiled_model_survives_what_onnx_runtime_does_on_loading(case):
                 node.attribute[0].f = 0.5
         onnx.save(model, path)
     case.check(case.session(written, alone=False), x=normal(4, 16))
-
-
-def test_branches_and_sizes_from_data_are_one_engine_that_precompiles(case):
-    case.write("""(float[4,16] x) => (int64[2,?] y) {
-      a = MatMul(x, w)
-      top = ReduceMax<keepdims=0>(a)
-      limit = Constant<value_float=1.0>()
-      large = Greater(top, limit)
-      b = If(large) <then_branch = t () => (p) { m = MatMul(x, w) p = Relu(m) },
-                     else_branch = e () => (q) { q = Floor(a) }>
-      y = NonZero(b)
-    }""")
-    for session in (case.session(), case.session(case.precompile(True))):
-        for scale in (1, 0.01):
-            case.check(session, x=scale * normal(4, 16))
-
-
-def test_a_model_with_non_max_suppression_is_one_engine(case):
-    text = """(float[1,16,4] boxes, float[1,3,16] x) => (int64[?,3] y) {
-      scores = MatMul(x, w)
-      y = NonMaxSuppression(boxes, scores, most, overlap)
-    }"""
-    case.write(text, most=np.array(5), overlap=np.float32(0.2))
-    case.check(case.session(), boxes=normal(1, 16, 4), x=normal(1, 3, 16))
-
-
-def test_an_input_that_only_a_branch_reads_is_never_made_up(case):
-    case.write("""(float[4,16] x, float[4,16] inside) => (float[4,16] y) {
-      a = MatMul(x, w)
-      top = ReduceMax<keepdims=0>(a)
-      large = Cast<to=9>(top)
-      y = If(large) <then_branch = t () => (p) { p = Relu(inside) },
-                     else_branch = e () => (q) { q = Floor(a) }>
-    }""")
-    inputs = {"x": normal(4, 16), "inside": normal(4, 16)}
-    case.check(case.session(alone=False), **inputs)
-    session = case.session(engine=case.build_engine())
-    try:
-        case.check(session, **inputs)
-    except ort.capi.onnxruntime_pybind11_state.Fail as error:
-        # Newer releases of ONNX Runtime do pass it.
-        assert "does not pass 'inside'" in str(error)
 
 
 def test_side_files_are_checked(case):
@@ -302,24 +190,6 @@ def test_a_finished_engine_runs_its_own_model_only(case):
         case.session(engine=engine)
 
 
-def test_a_size_with_no_bound_splits_the_model_but_not_a_finished_engine(case, capfd):
-    case.write("""(float[4,16] x, float[3] unread) => (float[?] y, int64[1] size) {
-      a = MatMul(x, w)
-      b = Abs(a)
-      top = ReduceMax<keepdims=0>(b)
-      end = Ceil(top)
-      one = Constant<value_float=1.0>()
-      steps = Range(one, end, one)
-      y = Mul(steps, top)
-      size = Shape(unread)
-    }""")
-    split = case.session(alone=False)
-    assert "shapes that depend on the data" in capfd.readouterr().err
-    for session in (split, case.session(engine=case.build_engine())):
-        for scale in (1, 3, 0.3):
-            case.check(session, 1e-2, x=scale * normal(4, 16), unread=normal(3))
-
-
 def test_an_engine_for_another_gpu_is_refused_unless_rebuilt(case):
     case.write("(float[4] x) => (float[4] y) { y = Relu(x) }")
     engine = case.build_engine("offline:sm_80")
@@ -350,6 +220,7 @@ def test_tuning_keeps_the_error_limit(case):
         ({"engine": "e", "budget": 1}, "excludes"),
         ({"device_id": 3}, "the session's device is"),
         ({"has_user_compute_stream": 1}, "needs 'user_compute_stream'"),
+        ({"dims": "N=1..4,rows=1..8"}, "names 'rows', but no input has"),
         ({"targets": "sm_86"}, "for precompiling"),
     ],
 )
