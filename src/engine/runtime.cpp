@@ -19,7 +19,9 @@ Runtime::Runtime(std::shared_ptr<Compiler> compiler, EngineImage image, bool str
 }
 
 std::shared_ptr<LoadedPlan> Runtime::with_constants(std::shared_ptr<const Plan> plan) {
-  std::vector<DeviceMemory> constants = compiler_->constants().load(*plan);
+  // Making them may take kernels, which a device that only compiles cannot run.
+  std::vector<DeviceMemory> constants(plan->buffers.size());
+  if (backend().device().can_run) constants = compiler_->constants().load(*plan);
   return std::make_shared<LoadedPlan>(LoadedPlan{std::move(plan), std::move(constants)});
 }
 

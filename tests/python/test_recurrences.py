@@ -52,6 +52,16 @@ def test_a_layer_agrees_with_onnx_runtime(device, kind, batch, precision):
         np.testing.assert_allclose(got, wanted, atol=1e-2 if precision == "fp16" else 1e-5)
 
 
+def test_a_layer_builds_for_a_device_that_cannot_pack_its_weights(tmp_path):
+    inputs = {"x": np.ones((3, 2, WIDTH), np.float32), "lengths": np.int32([3, 2])}
+    options = {"device": "offline:sm_90", "precision": "fp16", "inputs": inputs}
+    engine = dynotune.build(layer("lstm", 3, 2), tmp_path / "e", **options)
+    report = json.loads(command(tmp_path, "inspect", "e", "--json").stdout)
+    assert report["device"] == "offline sm_90"
+    with pytest.raises(dynotune.InputError, match="only plans and compiles"):
+        engine.run(inputs)
+
+
 @pytest.mark.parametrize("kind", LAYERS)
 def test_more_steps_add_two_launches_each_and_no_kernel(tmp_path, kind):
     def kernels(steps):
