@@ -33,6 +33,24 @@ CLI::Option* declare_argument(CLI::App& app, const Options::Argument& argument) 
   return option;
 }
 
+/// The arguments, last first, as CLI11 takes them. It would give `--name=` the next word as its
+/// value, so that gets an empty word.
+std::vector<std::string> words_to_parse(const CLI::App* command, int argc,
+                                        const char* const* argv) {
+  std::vector<std::string> words;
+  for (int k = 1; k < argc; ++k) {
+    std::string& word = words.emplace_back(argv[k]);
+    if (command == nullptr || !word.starts_with("--") || word.find('=') != word.size() - 1)
+      continue;
+    const CLI::Option* option = command->get_option_no_throw(word.substr(0, word.size() - 1));
+    if (option == nullptr || option->get_expected_min() == 0) continue;
+    word.pop_back();
+    words.emplace_back();
+  }
+  std::ranges::reverse(words);
+  return words;
+}
+
 }  // namespace
 
 std::optional<size_t> parse_command_line(const std::vector<CommandSyntax>& commands, int argc,
@@ -54,7 +72,8 @@ std::optional<size_t> parse_command_line(const std::vector<CommandSyntax>& comma
   const std::string first = argc > 1 ? argv[1] : "";
   const auto chosen = std::ranges::find(names, first);
   try {
-    app.parse(argc, argv);
+    app.parse(
+        words_to_parse(chosen != names.end() ? app.get_subcommand(first) : nullptr, argc, argv));
   } catch (const CLI::Success& request) {
     app.exit(request);
     return std::nullopt;

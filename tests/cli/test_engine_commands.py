@@ -144,6 +144,11 @@ def test_the_model_is_never_its_own_output():
     assert Path("m.onnx").read_bytes() == (DATA / "small.onnx").read_bytes()
 
 
+def test_an_empty_value_leaves_the_next_word_alone():
+    assert report("inspect", "--route=", "m.onnx", "--device=cpu")["route"] == ""
+    assert "the file name is empty" in refusal("run", "--timing-cache=", "m.onnx")
+
+
 def test_an_engine_of_format_1_opens():
     check_outputs(DATA / "format1.engine", 2, "--allow-rebuild", "--device", "cpu")
     assert report("inspect", DATA / "format1.engine")["route"] == "-fuse:epilogue@hidden=off"
