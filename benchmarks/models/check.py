@@ -15,12 +15,12 @@ BUILD = Path(os.environ.get("DYNOTUNE_BUILD", Path(__file__).resolve().parents[2
 LIMITS = {"float16": 3e-3, "float32": 1e-4}
 
 
-def reference_outputs(folder: Path) -> dict[str, np.ndarray]:
+def reference_outputs(folder: Path, inputs: str = "inputs.npz") -> dict[str, np.ndarray]:
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     session = onnxruntime.InferenceSession(folder / "model.onnx", options)
     names = [output.name for output in session.get_outputs()]
-    return dict(zip(names, session.run(names, dict(np.load(folder / "inputs.npz"))), strict=True))
+    return dict(zip(names, session.run(names, dict(np.load(folder / inputs))), strict=True))
 
 
 def relative_error(got: np.ndarray, expected: np.ndarray) -> float:

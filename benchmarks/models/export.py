@@ -56,6 +56,7 @@ class Export:
     inputs: dict[str, Tensor]
     outputs: list[str] = field(default_factory=list)
     needs_legacy: bool = False
+    dynamic_axes: dict[str, dict[int, str]] | None = None
 
 
 def by_name(model: nn.Module, inputs: dict[str, Tensor], *outputs: str) -> Export:
@@ -133,6 +134,14 @@ def untrained(model: nn.Module, *outputs: str) -> Export:
     return Export(networks.with_statistics(model, image()), {"images": image()}, list(outputs))
 
 
+def bert_base(layers: int = 12) -> Export:
+    mask = (torch.arange(128) < 100).long()[None]
+    inputs = {"input_ids": torch.randint(1000, 30000, mask.shape), "attention_mask": mask}
+    inputs["token_type_ids"] = torch.zeros_like(mask)
+    axes = {name: {0: "batch", 1: "length"} for name in [*inputs, "output"]}
+    return Export(networks.Bert(layers), inputs, ["output"], needs_legacy=True, dynamic_axes=axes)
+
+
 def torchvision_detector(name: str, **settings: float) -> Export:
     model = torchvision.models.get_model(name, weights=None, weights_backbone=None, **settings)
     pictures = torchvision.transforms.ToTensor()(photograph().resize((400, 320)))[None]
@@ -158,6 +167,7 @@ MODELS: dict[str, Callable[[], Export]] = {
     "whisper_tiny": whisper_tiny,
     "dinov2_small": dinov2_small,
     "detr": detr,
+    "bert_base": bert_base,
     "unet": lambda: untrained(networks.UNet(), "classes"),
     "yolo_head": lambda: untrained(networks.Detector(), "boxes", "scores", "labels"),
     "ssdlite320": lambda: torchvision_detector("ssdlite320_mobilenet_v3_large"),
@@ -179,6 +189,7 @@ def write(export: Export, folder: Path, legacy: bool) -> None:
             folder / "model.onnx",
             input_names=list(export.inputs),
             output_names=export.outputs,
+            dynamic_axes=export.dynamic_axes,
             dynamo=not legacy,
             opset_version=17 if legacy else None,
             verbose=False,

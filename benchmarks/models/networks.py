@@ -1,4 +1,4 @@
-"""Two common architectures that have no small published checkpoint, with seeded random weights."""
+"""Common architectures that have no small published checkpoint or ONNX file, with seeded random weights."""
 
 import torch
 import torchvision
@@ -66,6 +66,51 @@ class Detector(nn.Module):
         scores, labels = odds.max(1)
         kept = torchvision.ops.nms(boxes, scores, 0.45)
         return boxes[kept], scores[kept], labels[kept]
+
+
+class BertLayer(nn.Module):
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.heads = (heads, width // heads)
+        self.query, self.key, self.value, self.merge = (nn.Linear(width, width) for _ in range(4))
+        self.feed = nn.Sequential(
+            nn.Linear(width, 4 * width), nn.GELU(), nn.Linear(4 * width, width)
+        )
+        self.norms = nn.ModuleList(nn.LayerNorm(width, 1e-12) for _ in range(2))
+
+    def by_head(self, x: Tensor) -> Tensor:
+        return x.view(*x.shape[:-1], *self.heads).permute(0, 2, 1, 3)
+
+    def forward(self, x: Tensor, mask: Tensor) -> Tensor:
+        query, key, value = (self.by_head(each(x)) for each in (self.query, self.key, self.value))
+        odds = (query @ key.transpose(-1, -2) / self.heads[1] ** 0.5 + mask).softmax(-1)
+        mixed = (odds @ value).permute(0, 2, 1, 3).contiguous()
+        x = self.norms[0](self.merge(mixed.view(*mixed.shape[:-2], self.merge.in_features)) + x)
+        return self.norms[1](self.feed(x) + x)
+
+
+class Bert(nn.Module):
+    """BERT-base as published ONNX files spell it. In what transformers 5 exports, ONNX Runtime's
+    optimiser finds neither the attention nor the embeddings."""
+
+    def __init__(self, layers: int = 12, width: int = 768, heads: int = 12) -> None:
+        super().__init__()
+        self.words, self.places, self.kinds = (nn.Embedding(n, width) for n in (30522, 512, 2))
+        self.register_buffer("positions", torch.arange(512)[None])
+        self.norm = nn.LayerNorm(width, 1e-12)
+        self.layers = nn.ModuleList(BertLayer(width, heads) for _ in range(layers))
+        for vector in self.parameters():
+            if vector.ndim == 1:
+                # Fresh norms are all alike, and an exporter would merge them.
+                vector.data += 0.03 * torch.randn_like(vector)
+
+    def forward(self, input_ids: Tensor, attention_mask: Tensor, token_type_ids: Tensor) -> Tensor:
+        mask = (1.0 - attention_mask[:, None, None, :].float()) * torch.finfo(torch.float32).min
+        places = self.places(self.positions[:, : input_ids.shape[1]])
+        x = self.norm(self.words(input_ids) + self.kinds(token_type_ids) + places)
+        for layer in self.layers:
+            x = layer(x, mask)
+        return x
 
 
 def with_statistics(model: nn.Module, images: Tensor) -> nn.Module:

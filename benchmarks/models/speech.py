@@ -159,14 +159,27 @@ def reference(model: onnx.ModelProto, samples: list[Tensors]) -> list[Tensors]:
     return [dict(zip(names, session.run(names, each), strict=True)) for each in samples]
 
 
-def check(name: str, count: int, device: str, route: str) -> bool:
+def case_of(name: str, count: int) -> tuple[onnx.ModelProto, Voice, list[Tensors]]:
     voice = VOICES[name]()
     samples = [voice.inputs_for(sentence) for sentence in SENTENCES[:count]]
     if voice.given:
         values = reference(with_outputs(voice.model, voice.given), samples)
         for sample, tensors in zip(samples, values, strict=True):
             sample.update({GIVEN + key: tensor for key, tensor in tensors.items()})
-    model = with_outputs(with_given(voice.model, voice.given), voice.outputs)
+    return with_outputs(with_given(voice.model, voice.given), voice.outputs), voice, samples
+
+
+def save(name: str, count: int, folder: Path) -> None:
+    """As check.py and provider.py take a model."""
+    model, _, samples = case_of(name, count)
+    folder.mkdir(parents=True, exist_ok=True)
+    onnx.save(model, folder / "model.onnx")
+    for number, sample in enumerate(samples):
+        np.savez(folder / f"inputs{number or ''}.npz", allow_pickle=False, **sample)
+
+
+def check(name: str, count: int, device: str, route: str) -> bool:
+    model, voice, samples = case_of(name, count)
     expected = reference(model, samples)
     moved = reference(nudged(model), samples)
 
@@ -198,9 +211,14 @@ def main() -> int:
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--route", default="")
     parser.add_argument("--sentences", type=int, default=len(SENTENCES))
+    parser.add_argument("--save", type=Path, help="only write each into a folder under this one")
     args = parser.parse_args()
     if unknown := set(args.voices) - set(VOICES):
         parser.error(f"no voice {', '.join(sorted(unknown))}")
+    if args.save:
+        for name in args.voices or VOICES:
+            save(name, args.sentences, args.save / name)
+        return 0
     print("| Model | Tensor | Relative L2 error | ONNX Runtime's own | Compilations | |")
     print("|---|---|---|---|---|---|")
     results = [
