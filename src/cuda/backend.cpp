@@ -126,6 +126,7 @@ class CudaBackend : public Backend {
                 },
             .has_further_stores = true,
             .has_few_row_kernels = true,
+            .has_dense_libraries = true,
             .custom_kernels = info_.can_run ? CustomKernels::checked : CustomKernels::unchecked};
   }
 

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "ir/transform.h"
+#include "passes/concatenations.h"
 #include "passes/custom_kernels.h"
 #include "passes/pipeline.h"
 
@@ -91,7 +92,10 @@ class CustomJoiner {
   void add_region(const std::shared_ptr<const CustomCall>& call, std::vector<int> buffers) {
     const auto custom = std::make_shared<CustomRegion>();
     custom->call = call;
-    Choices defaults{Route()};
+    // A reference's buffers become temporaries of one tactic, and those cannot share memory.
+    Route copying;
+    copying.set({kInPlaceKnob}, "off");
+    Choices defaults{copying};
     const Program& reference = custom->reference =
         lower_to_regions(call->reference, target_, defaults);
     custom->places.resize(reference.buffers.size());
@@ -180,7 +184,9 @@ class CustomJoiner {
       const std::set<int> written = results_of(regions[number]);
       for (const int buffer : regions[number].buffers) {
         if (writers[buffer] == number) continue;
-        if (writers[buffer]) after[*writers[buffer]].insert(number);
+        for (const int part : written_parts(program_.aliases, buffer)) {
+          if (writers[part]) after[*writers[part]].insert(number);
+        }
         if (!written.contains(buffer)) {
           readers[buffer].push_back(number);
           continue;

@@ -117,7 +117,7 @@ class Inliner {
   void run() {
     for (int number = static_cast<int>(stages_.size()) - 1; number >= 0; --number) {
       const Stage& stage = stages_[number];
-      if (stage.kind != Stage::Kind::computed || !stage.is_map()) continue;
+      if (stage.kind != Stage::Kind::computed || !stage.is_map() || stage.is_kept) continue;
       const bool everywhere = stage.is_view || (!stage.is_constant && pays_everywhere(number));
       for (const int reader : std::set(stage.readers)) {
         if (everywhere || (stage.is_constant && joins_recipe(number, stages_[reader]))) {

@@ -5,6 +5,7 @@
 #include "ir/print.h"
 #include "ir/verify.h"
 #include "passes/compilation.h"
+#include "passes/concatenations.h"
 #include "passes/graph_passes.h"
 #include "passes/padding.h"
 #include "passes/quantization/passes.h"
@@ -74,6 +75,7 @@ std::span<const Pass> standard_passes() {
        }},
       // Work is free inside an epilogue, so heavy operations choose before the maps after them do.
       {"grow_epilogues", [](C& c) { grow_epilogues(*c.stages, c.choices); }},
+      {"keep_chains", [](C& c) { keep_chains(*c.stages, c.target, c.choices); }},
       {"inline_maps", [](C& c) { inline_maps(*c.stages, c.choices, saves_launches(c)); }},
       // Only now is it known when each state is last read.
       {"place_states", [](C& c) { place_states(*c.stages); }},
@@ -87,6 +89,7 @@ std::span<const Pass> standard_passes() {
        [](C& c) { choose_storage_types(*c.stages, c.graph, c.precisions, c.choices); }},
       state_pass("narrow_states", [](C& c) { narrow_states(*c.stages, c.precisions); }),
       {"choose_layouts", [](C& c) { choose_layouts(*c.stages); }},
+      {"place_parts", [](C& c) { place_parts(*c.stages, c.target, c.choices); }},
 
       {"make_regions", [](C& c) { c.program = make_program(*c.stages, c.graph); }},
       {"add_second_stores",

@@ -29,16 +29,25 @@ ir::Buffer buffer_for(const Stage& stage) {
   return buffer;
 }
 
-Expr address_in(const Stage& stage, const ir::Index& index) {
-  return stage.sizes.empty() ? ir::dot(index, stage.strides())
-                             : ir::dense_position(index, stage.sizes);
-}
-
 /// The caller's tensor ends at its true size, so a load of padding takes the nearest element.
 Expr load_address(const Stage& stage, ir::Index index) {
   for (size_t axis = 0; axis < stage.sizes.size(); ++axis)
     index[axis] = ir::min(ir::max(index[axis], 0), stage.sizes[axis] - 1);
-  return address_in(stage, index);
+  return stage.address(index);
+}
+
+/// From the first element of a placed stage to its last.
+std::int64_t span_of(const Stage& stage) { return stage.place->address->range.high + 1; }
+
+/// It still loads from stages, and has no buffer to store into.
+Region computing(const Stage& stage) {
+  return {.operation = stage.operation,
+          .operands = stage.operands,
+          .precision = stage.precision,
+          .kernel = {.domain = stage.domain,
+                     .address = stage.address(reshaped_axes(stage.domain, stage.shape)),
+                     .value = stage.value,
+                     .condition = stage.valid}};
 }
 
 class RegionMaker {
@@ -49,10 +58,12 @@ class RegionMaker {
     for (int number = 0; number < std::ssize(stages_); ++number) {
       const Stage& stage = stages_[number];
       if (stage.kind == Stage::Kind::gone) continue;
-      buffer_numbers_[number] =
-          stage.home ? buffer_numbers_[*stage.home] : static_cast<int>(program_.buffers.size());
-      if (!stage.home) program_.buffers.push_back(buffer_for(stage));
-      if (stage.is_computed() && element_count(stage.shape) > 0) add_regions(number);
+      buffer_numbers_[number] = stage.home ? buffer_numbers_[*stage.home] : add_buffer(stage);
+      if (stage.is_joined()) {
+        join(stage, buffer_numbers_[number]);
+      } else if (stage.is_computed() && element_count(stage.shape) > 0) {
+        add_regions(number);
+      }
     }
     for (const ir::Value input : graph.inputs()) {
       const ir::Input& own = *graph[input].as<ir::Input>();
@@ -68,6 +79,37 @@ class RegionMaker {
   }
 
  private:
+  int add_buffer(const ir::Buffer& buffer) {
+    program_.buffers.push_back(buffer);
+    return static_cast<int>(program_.buffers.size()) - 1;
+  }
+
+  /// Each place is a buffer of its own, so that regions which differ only in it stay equal.
+  int add_buffer(const Stage& stage) {
+    ir::Buffer buffer = buffer_for(stage);
+    if (!stage.place) return add_buffer(buffer);
+    const auto& [whole, offset, address] = *stage.place;
+    if (!wholes_.contains(whole)) wholes_[whole] = add_buffer(buffer_for(stages_[whole]));
+    const std::int64_t elements = std::exchange(buffer.count, span_of(stage));
+    const int number = &stage == &stages_[whole] ? wholes_[whole] : add_buffer(buffer);
+    program_.aliases[number] = {wholes_[whole], offset, elements};
+    return number;
+  }
+
+  void join(const Stage& stage, int buffer) {
+    std::vector<int> parts;
+    for (const int part : stage.parts) {
+      std::ranges::copy(written_parts(program_.aliases, buffer_numbers_[part]),
+                        std::back_inserter(parts));
+    }
+    for (const Stage& piece : stage.pieces) {
+      const auto [made, is_new] = pieces_.try_emplace({piece.place->whole, piece.place->offset});
+      if (is_new) add(piece, made->second = add_buffer(piece), computing(piece));
+      parts.push_back(made->second);
+    }
+    program_.aliases[buffer].parts = std::move(parts);
+  }
+
   Port port(const std::string& name, int number) const {
     const Stage& stage = stages_[number];
     return {.name = name,
@@ -128,7 +170,7 @@ class RegionMaker {
     return {.domain = update.domain,
             .steps = update.steps,
             .buffer = number,
-            .address = address_in(stages_[number], update.target),
+            .address = stages_[number].address(update.target),
             .value = update.value,
             .condition = update.condition};
   }
@@ -136,28 +178,21 @@ class RegionMaker {
   void add_regions(int number) {
     const Stage& stage = stages_[number];
     if (!stage.update || !stage.home) {
-      add(number,
-          {.operation = stage.operation,
-           .operands = stage.operands,
-           .precision = stage.precision,
-           .kernel = {.domain = stage.domain,
-                      .address = address_in(stage, reshaped_axes(stage.domain, stage.shape)),
-                      .value = stage.value,
-                      .condition = stage.valid},
-           .preludes = preludes_[number]});
+      Region region = computing(stage);
+      region.preludes = preludes_[number];
+      add(stage, buffer_numbers_[number], std::move(region));
     }
     if (stage.run_by) {
       preludes_[*stage.run_by].push_back(update_kernel(number));
     } else if (stage.update) {
-      add(number, {.kernel = update_kernel(number)});
+      add(stage, buffer_numbers_[number], {.kernel = update_kernel(number)});
     }
   }
 
   /// `region` still loads from stages, by axis.
-  void add(int number, Region region) {
-    PlacedRegion placed{.site = stages_[number].site, .origins = stages_[number].origins};
-    const auto own_number = [&](std::int64_t source) {
-      const int buffer = buffer_numbers_[source];
+  void add(const Stage& stage, int result, Region region) {
+    PlacedRegion placed{.site = stage.site, .origins = stage.origins};
+    const auto own_number = [&](int buffer) {
       const auto position = std::ranges::find(placed.buffers, buffer) - placed.buffers.begin();
       if (position == std::ssize(placed.buffers)) {
         placed.buffers.push_back(buffer);
@@ -168,14 +203,14 @@ class RegionMaker {
     const auto addressed = [&](const Expr& expr) {
       return ir::replace_loads(expr, [&](const Expr& load) {
         if (load->integer < 0) return load;
-        return ir::load(own_number(load->integer), load->type,
+        return ir::load(own_number(buffer_numbers_[load->integer]), load->type,
                         {load_address(stages_[load->integer], load->operands)});
       });
     };
-    region.kernel.buffer = own_number(number);
+    region.kernel.buffer = own_number(result);
     for (ir::Kernel& prelude : region.preludes) {
       add_origins(placed.origins, stages_[prelude.buffer].origins);
-      prelude.buffer = own_number(prelude.buffer);
+      prelude.buffer = own_number(buffer_numbers_[prelude.buffer]);
     }
     region.transform(addressed);
     placed.region = std::move(region);
@@ -185,6 +220,9 @@ class RegionMaker {
   const Stages& stages_;
   std::vector<int> buffer_numbers_;
   std::map<int, std::vector<ir::Kernel>> preludes_;
+  /// The buffers of concatenations by stage, and those of their pieces by stage and offset.
+  std::map<int, int> wholes_;
+  std::map<std::pair<int, std::int64_t>, int> pieces_;
   Program program_;
 };
 

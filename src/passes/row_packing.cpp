@@ -66,7 +66,8 @@ bool spares_padding(const Program& program, int buffer, const Packing& packing) 
       }
     }
   }
-  return program.buffers[buffer].role == ir::Buffer::Role::scratch;
+  return program.buffers[buffer].role == ir::Buffer::Role::scratch &&
+         !program.aliases.contains(buffer);
 }
 
 PackedRow count_rows_packed(Region& region, const Packing& packing) {

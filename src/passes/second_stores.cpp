@@ -21,33 +21,45 @@ const Knob kSecondStore({
     .rebuild = Rebuild::retime,
 });
 
-bool fills_its_result(const Region& region) {
-  const ir::Kernel& kernel = region.kernel;
-  const ir::Buffer& result = region.buffers[kernel.buffer];
-  return region.is_loop() && !result.is_constant() && kernel.steps == 1 &&
-         element_count(kernel.domain) == result.count;
+int written_by(const PlacedRegion& placed) { return placed.buffers[placed.region.kernel.buffer]; }
+
+bool fills_its_result(const PlacedRegion& placed, const Aliases& aliases) {
+  const ir::Kernel& kernel = placed.region.kernel;
+  const ir::Buffer& result = placed.region.buffers[kernel.buffer];
+  const auto alias = aliases.find(written_by(placed));
+  return placed.region.is_loop() && !result.is_constant() && kernel.steps == 1 &&
+         element_count(kernel.domain) ==
+             (alias == aliases.end() ? result.count : alias->second.elements);
 }
 
 /// Whether `region` reads all of the buffer of `load`, each element at the address that it writes.
 bool is_pointwise_load(const Region& region, const ir::Expr& load) {
   const ir::Kernel& kernel = region.kernel;
-  return load.operand(0).same_as(kernel.address) &&
-         region.buffers[load->integer].count == region.buffers[kernel.buffer].count;
+  const std::int64_t count = element_count(kernel.domain);
+  return load.operand(0).same_as(kernel.address) && region.buffers[load->integer].count == count &&
+         region.buffers[kernel.buffer].count == count;
 }
 
-/// What `region` makes of its input's element, if it can do so at each point of `maker`.
-std::optional<ir::Expr> as_function_of(const ir::Expr& load, const Region& region,
-                                       const ir::Kernel& maker) {
+/// The store of `region`, as a function of its input's element, if `maker` can make it at each of
+/// its own points. Its buffer is left to set.
+std::optional<ir::Store> as_store_of(const ir::Expr& load, const Region& region,
+                                     const ir::Kernel& maker, bool has_alias) {
   const DType type = region.buffers[load->integer].type;
   // Without the store between them, the input's rounding is skipped; fp8's is part of its meaning.
   if (!is_float(type) || size_of(type) == 1) return std::nullopt;
   const ir::Expr function = ir::replace_loads(region.kernel.value, [&](const ir::Expr& each) {
     return each.same_as(load) ? ir::load(ir::kAccumulator, type, {}) : each;
   });
+  const bool is_pointwise = is_pointwise_load(region, load);
   const bool has_same_points =
-      maker.domain == region.kernel.domain && maker.address.same_as(region.kernel.address);
-  if ((function->free_variables != 0 && !has_same_points) || function->reduce_depth > 0) return {};
-  return function;
+      maker.domain == region.kernel.domain && maker.address.same_as(load.operand(0));
+  // A part of a concatenation has the strides of the whole.
+  const bool fits =
+      has_same_points ? is_pointwise || has_alias : is_pointwise && function->free_variables == 0;
+  if (!fits || function->reduce_depth > 0) return std::nullopt;
+  return ir::Store{.address = has_same_points ? region.kernel.address : maker.address,
+                   .value = function,
+                   .condition = maker.condition};
 }
 
 /// `expr` of `from`, with its buffers as `host` numbers them.
@@ -63,8 +75,6 @@ ir::Expr moved_into(PlacedRegion& host, const ir::Expr& expr, const PlacedRegion
     return ir::load(static_cast<int>(own), load->type, load->operands);
   });
 }
-
-int written_by(const PlacedRegion& placed) { return placed.buffers[placed.region.kernel.buffer]; }
 
 }  // namespace
 
@@ -99,7 +109,7 @@ void add_second_stores(Program& program, Choices& choices) {
   };
   const auto join_maker = [&](const PlacedRegion& map, const ir::Expr& load) {
     const auto maker = makers.find(map.buffers[load->integer]);
-    if (maker == makers.end() || !is_pointwise_load(map.region, load)) return false;
+    if (maker == makers.end()) return false;
     PlacedRegion& host = kept[maker->second];
     const auto can_read = [&](const ir::Expr& other) {
       return other.same_as(load) || map.region.buffers[other->integer].is_constant() ||
@@ -107,14 +117,16 @@ void add_second_stores(Program& program, Choices& choices) {
     };
     if (!std::ranges::all_of(ir::loads_in({map.region.kernel.value}), can_read)) return false;
     ir::Kernel& kernel = host.region.kernel;
-    const std::optional<ir::Expr> function = as_function_of(load, map.region, kernel);
-    if (!function || !kernel.condition.same_as(map.region.kernel.condition) ||
+    const bool has_alias =
+        program.aliases.contains(maker->first) || program.aliases.contains(written_by(map));
+    std::optional<ir::Store> store = as_store_of(load, map.region, kernel, has_alias);
+    if (!store || !kernel.condition.same_as(map.region.kernel.condition) ||
         !choices.on(kSecondStore))
       return false;
 
-    const ir::Expr value = moved_into(host, *function, map);
-    kernel.further_stores.push_back(
-        {static_cast<int>(host.buffers.size()), kernel.address, value, kernel.condition});
+    store->value = moved_into(host, store->value, map);
+    store->buffer = static_cast<int>(host.buffers.size());
+    kernel.further_stores.push_back(*store);
     host.buffers.push_back(written_by(map));
     host.region.buffers.push_back(program.buffers[written_by(map)]);
     add_origins(host.origins, map.origins);
@@ -122,7 +134,7 @@ void add_second_stores(Program& program, Choices& choices) {
     return true;
   };
   for (PlacedRegion& placed : program.regions) {
-    if (writers[written_by(placed)] == 1 && fills_its_result(placed.region)) {
+    if (writers[written_by(placed)] == 1 && fills_its_result(placed, program.aliases)) {
       const auto joins = [&](const ir::Expr& load) { return join_maker(placed, load); };
       if (std::ranges::any_of(ir::loads_in({placed.region.kernel.value}), joins)) continue;
       makers[written_by(placed)] = kept.size();

@@ -12,8 +12,8 @@ namespace {
 
 std::string print_work(const Stage& stage) {
   const ir::Speller spell = [](const ir::Expr& expr) { return ir::print(expr); };
-  std::string text =
-      spell(stage.value) + ir::print_valid(stage.valid) + ir::print_origins(stage.origins);
+  std::string text = (stage.is_joined() ? "joined" : spell(stage.value)) +
+                     ir::print_valid(stage.valid) + ir::print_origins(stage.origins);
   if (stage.domain != stage.shape) text += "\n    over " + to_string(stage.domain);
   if (stage.operation) {
     const std::string fields = stage.operation->fields(spell);
@@ -24,6 +24,13 @@ std::string print_work(const Stage& stage) {
     text += fmt::format("\n      of {} = {}", ir::print(type, shape), spell(element));
   if (stage.update) text += "\n    then " + ir::print(*stage.update, spell);
   if (stage.home) text += "\n    in the memory of " + ir::numbered(*stage.home);
+  if (stage.place) {
+    text += fmt::format("\n    at {} in {}", spell(stage.place->address + stage.place->offset),
+                        ir::numbered(stage.place->whole));
+  }
+  for (const int part : stage.parts) text += "\n  part " + ir::numbered(part);
+  for (const Stage& piece : stage.pieces)
+    text += fmt::format("\n  piece {} = {}", to_string(piece.shape), print_work(piece));
   return text;
 }
 
@@ -37,8 +44,8 @@ std::string print_stage(const Stage& stage, int number) {
       stage.order.empty() ? "" : fmt::format(" in order {}", fmt::join(stage.order, ",")), work);
 }
 
-void verify_stage(const Stages& stages, int number) {
-  const Stage& stage = stages[number];
+/// `stage` is stage `number`, or a piece of it.
+void verify_stage(const Stages& stages, const Stage& stage, int number) {
   std::vector<int> axes(stage.shape.size());
   std::iota(axes.begin(), axes.end(), 0);
   ensure(stage.order.empty() || std::ranges::is_permutation(stage.order, axes),
@@ -62,6 +69,15 @@ void verify_stage(const Stages& stages, int number) {
   last_source = number;
   scope.domain = stage.shape;
   if (stage.update) ir::verify(*stage.update, scope);
+  if (stage.is_joined()) {
+    std::int64_t filled = 0;
+    for (const int part : stage.parts) filled += element_count(stages[part].shape);
+    for (const Stage& piece : stage.pieces) {
+      verify_stage(stages, piece, number);
+      filled += element_count(piece.shape);
+    }
+    ensure(filled == element_count(stage.shape), "a concatenation's parts to fill it");
+  }
   for (const int source : stage.sources()) {
     ensure(source == number || stages[source].readers.contains(number),
            "each source to know its readers");
@@ -83,7 +99,7 @@ std::string print(const Stages& stages) {
 void verify(const Stages& stages) {
   for (int number = 0; number < std::ssize(stages); ++number) {
     ir::verify_at([&] { return "at " + print_stage(stages[number], number); },
-                  [&] { verify_stage(stages, number); });
+                  [&] { verify_stage(stages, stages[number], number); });
   }
 }
 

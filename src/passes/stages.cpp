@@ -77,6 +77,7 @@ std::vector<Expr> Stage::expressions() const {
   for (const Operand& operand : operands) all.push_back(operand.element);
   if (operation) std::ranges::copy(operation->expressions(), std::back_inserter(all));
   all.push_back(value);
+  for (const Stage& piece : pieces) std::ranges::copy(piece.expressions(), std::back_inserter(all));
   if (update) {
     all.insert(all.end(), update->target.begin(), update->target.end());
     all.insert(all.end(), {update->value, update->condition});
@@ -95,11 +96,16 @@ void Stage::transform(const std::function<Expr(const Expr&)>& change) {
 }
 
 std::set<int> Stage::sources() const {
-  std::set<int> numbers;
+  std::set<int> numbers(parts.begin(), parts.end());
   for (const Expr& load : ir::loads_in(expressions())) {
     if (load->integer >= 0) numbers.insert(static_cast<int>(load->integer));
   }
   return numbers;
+}
+
+Expr Stage::address(const ir::Index& index) const {
+  if (place) return ir::substitute(place->address, index);
+  return sizes.empty() ? ir::dot(index, strides()) : ir::dense_position(index, sizes);
 }
 
 void link_stages(Stages& stages) {

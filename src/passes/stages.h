@@ -10,6 +10,15 @@
 // become regions.
 namespace dynotune::passes {
 
+/// Where a stage lies in the memory of a concatenation.
+struct Place {
+  /// The outermost concatenation's stage.
+  int whole = 0;
+  std::int64_t offset = 0;
+  /// From the offset on, over axis_variables(shape).
+  ir::Expr address;
+};
+
 struct Stage {
   enum class Kind : std::uint8_t { gone, input, tensor, computed, output };
 
@@ -45,7 +54,15 @@ struct Stage {
   /// Of an update in place: the attention that runs it as a prelude.
   std::optional<int> run_by;
 
+  std::optional<Place> place;
+  /// Of a concatenation that has no kernel: the stages that are stored in it, and the pieces that
+  /// it computes itself, each with a place. A piece that another has computed is not repeated.
+  std::vector<int> parts;
+  std::vector<Stage> pieces;
+
   bool is_view = false;
+  /// Of a map: it is stored, however cheap it would be to compute in its readers.
+  bool is_kept = false;
   /// Scores, which may hold masks far outside the narrow types.
   bool feeds_softmax = false;
   /// A bit for each axis that its reductions are shared along.
@@ -60,12 +77,15 @@ struct Stage {
   const Wanted* as() const {
     return operation ? operation->as<Wanted>() : nullptr;
   }
-  bool is_map() const { return is_computed() && !is_heavy() && !update; }
+  bool is_joined() const { return !parts.empty() || !pieces.empty(); }
+  bool is_map() const { return is_computed() && !is_heavy() && !update && !is_joined(); }
   std::vector<ir::Expr> expressions() const;
   void transform(const std::function<ir::Expr(const ir::Expr&)>& change);
   /// The other stages that it loads.
   std::set<int> sources() const;
   Shape strides() const { return strides_in_order(shape, order); }
+  /// Of element `index`, within its buffer.
+  ir::Expr address(const ir::Index& index) const;
 };
 
 /// Sources come before their readers.

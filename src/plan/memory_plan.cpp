@@ -46,32 +46,51 @@ class Arena {
 }  // namespace
 
 void plan_memory(Plan& plan, const StepOrder& order, Choices& choices) {
+  // A concatenation is placed as one, for all the steps that touch any of it.
+  const auto owner_of = [&](int buffer) {
+    const auto alias = plan.aliases.find(buffer);
+    return alias == plan.aliases.end() ? buffer : alias->second.whole;
+  };
   std::vector<std::vector<int>> users(plan.buffers.size());
+  // The steps that may be the first to run among a buffer's users.
+  std::vector<std::vector<int>> openers(plan.buffers.size());
   for (int number = 0; number < std::ssize(plan.steps); ++number) {
-    for (const Argument& argument : plan.steps[number].arguments)
-      users[argument.buffer].push_back(number);
+    for (const auto& [buffer, written] : plan.steps[number].arguments) {
+      const int owner = owner_of(buffer);
+      if (users[owner].empty() || (written && owner != buffer)) openers[owner].push_back(number);
+      users[owner].push_back(number);
+    }
   }
   plan.offsets.assign(plan.buffers.size(), 0);
   plan.arena_bytes = 0;
   const bool reuses = plan.steps.size() < 4 || choices.on(kReuse);
   Arena arena;
-  for (int number = 0; number < std::ssize(plan.steps); ++number) {
-    const auto is_free = [&](int buffer) {
-      return std::all_of(users[buffer].rbegin(), users[buffer].rend(),
-                         [&](int user) { return order.precedes(user, number); });
-    };
-    for (const Argument& argument : plan.steps[number].arguments) {
-      const ir::Buffer& buffer = plan.buffers[argument.buffer];
-      if (buffer.role != ir::Buffer::Role::scratch || users[argument.buffer][0] != number) continue;
+  std::vector<bool> is_placed(plan.buffers.size());
+  for (const Step& step : plan.steps) {
+    for (const Argument& argument : step.arguments) {
+      const int owner = owner_of(argument.buffer);
+      const ir::Buffer& buffer = plan.buffers[owner];
+      if (buffer.role != ir::Buffer::Role::scratch || is_placed[owner]) continue;
+      is_placed[owner] = true;
+      const auto is_free = [&](int other) {
+        return std::ranges::all_of(openers[owner], [&](int opener) {
+          return std::all_of(users[other].rbegin(), users[other].rend(),
+                             [&](int user) { return order.precedes(user, opener); });
+        });
+      };
       const auto bytes = round_up(std::max<std::int64_t>(buffer.bytes(), 1), kAlignment);
-      const std::int64_t offset =
-          reuses ? arena.place(argument.buffer, bytes, is_free) : plan.arena_bytes;
-      plan.offsets[argument.buffer] = offset;
+      const std::int64_t offset = reuses ? arena.place(owner, bytes, is_free) : plan.arena_bytes;
+      plan.offsets[owner] = offset;
       plan.arena_bytes = std::max(plan.arena_bytes, offset + bytes);
     }
   }
-  for (size_t buffer = 0; buffer < users.size(); ++buffer) {
-    if (users[buffer].empty() && plan.buffers[buffer].role == ir::Buffer::Role::scratch)
+  for (const auto& [buffer, alias] : plan.aliases) {
+    const auto element = static_cast<std::int64_t>(size_of(plan.buffers[buffer].type));
+    if (is_placed[alias.whole])
+      plan.offsets[buffer] = plan.offsets[alias.whole] + alias.offset * element;
+  }
+  for (int buffer = 0; buffer < std::ssize(plan.buffers); ++buffer) {
+    if (!is_placed[owner_of(buffer)] && plan.buffers[buffer].role == ir::Buffer::Role::scratch)
       plan.buffers[buffer].count = 0;
   }
 }

@@ -67,6 +67,11 @@ ir::Requirement requirement_from_json(const Json& json) {
   return {sizes_from_json(json.at(1)).at(0), json.at(0)};
 }
 
+Json alias_to_json(const Aliases::value_type& entry) {
+  const auto& [whole, offset, elements, parts] = entry.second;
+  return {entry.first, whole, offset, elements, parts};
+}
+
 /// What decides the step's work.
 Json work_to_json(const Step& step) {
   Json arguments = Json::array();
@@ -205,30 +210,35 @@ size_t Plan::context_bytes() const {
 }
 
 double Plan::bytes_moved(const Step& step) const {
+  const auto bytes = [&](int buffer) {
+    const auto alias = aliases.find(buffer);
+    return alias == aliases.end() ? buffers[buffer].bytes()
+                                  : alias->second.elements * size_of(buffers[buffer].type);
+  };
   size_t written = 0;
-  for (const auto& [buffer, is_written] : step.arguments)
-    written += is_written ? buffers[buffer].bytes() : 0;
+  for (const auto& [buffer, is_written] : step.arguments) written += is_written ? bytes(buffer) : 0;
   double total = 0;
-  for (const Argument& argument : step.arguments) {
-    const ir::Buffer& buffer = buffers[argument.buffer];
-    const bool is_table = step.flops == 0 && buffer.is_constant();
-    total += static_cast<double>(is_table ? std::min(buffer.bytes(), 2 * written) : buffer.bytes());
+  for (const auto& [buffer, is_written] : step.arguments) {
+    const bool is_table = step.flops == 0 && buffers[buffer].is_constant();
+    total += static_cast<double>(is_table ? std::min(bytes(buffer), 2 * written) : bytes(buffer));
   }
   return total;
 }
 
 Json plan_to_json(const Plan& plan) {
-  return {{"inputs", converted(plan.inputs, port_to_json)},
-          {"outputs", converted(plan.outputs, port_to_json)},
-          {"states", converted(plan.states, port_to_json)},
-          {"buffers", converted(plan.buffers, buffer_to_json)},
-          {"offsets", plan.offsets},
-          {"arena_bytes", plan.arena_bytes},
-          {"setup", converted(plan.setup, step_to_json)},
-          {"steps", converted(plan.steps, step_to_json)},
-          {"settings", plan.settings},
-          {"remarks", plan.remarks},
-          {"requirements", converted(plan.requirements, requirement_to_json)}};
+  Json json{{"inputs", converted(plan.inputs, port_to_json)},
+            {"outputs", converted(plan.outputs, port_to_json)},
+            {"states", converted(plan.states, port_to_json)},
+            {"buffers", converted(plan.buffers, buffer_to_json)},
+            {"offsets", plan.offsets},
+            {"arena_bytes", plan.arena_bytes},
+            {"setup", converted(plan.setup, step_to_json)},
+            {"steps", converted(plan.steps, step_to_json)},
+            {"settings", plan.settings},
+            {"remarks", plan.remarks},
+            {"requirements", converted(plan.requirements, requirement_to_json)}};
+  if (!plan.aliases.empty()) json["aliases"] = converted(plan.aliases, alias_to_json);
+  return json;
 }
 
 Plan plan_from_json(const Json& json, const std::map<std::string, SharedBytes>& code) {
@@ -243,6 +253,8 @@ Plan plan_from_json(const Json& json, const std::map<std::string, SharedBytes>& 
             .remarks = json.at("remarks")};
   plan.requirements = converted(json.value("requirements", Json::array()), requirement_from_json);
   plan.states = converted(json.value("states", Json::array()), port_from_json);
+  for (const Json& alias : json.value("aliases", Json::array()))
+    plan.aliases[alias.at(0)] = {alias.at(1), alias.at(2), alias.at(3), alias.at(4)};
   for (const auto* steps : {&plan.setup, &plan.steps}) {
     for (const Step& step : *steps) {
       if (step.code.empty()) continue;

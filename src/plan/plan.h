@@ -56,6 +56,8 @@ struct Plan {
   std::vector<ir::Requirement> requirements;
   /// As a Program's.
   std::vector<Port> states;
+  /// As a Program's. `offsets` and each step's `after` already follow from them.
+  Aliases aliases;
 
   /// Equal for plans that do the same work in the same way.
   std::string fingerprint() const;

@@ -89,7 +89,8 @@ Plan make_plan(const Program& program, Backend& backend, Choices& choices, CodeC
             .buffers = program.buffers,
             .remarks = program.remarks,
             .requirements = program.requirements,
-            .states = program.states};
+            .states = program.states,
+            .aliases = program.aliases};
   std::vector<RegionClass> classes = classify_regions(program, backend, choices);
   check_custom_kernels(program, classes, {backend, choices, code, timings, timing}, plan.remarks);
   const bool has_choice =
@@ -117,7 +118,7 @@ Plan make_plan(const Program& program, Backend& backend, Choices& choices, CodeC
     plan.remarks.push_back(fmt::format("no site runs the preferred tactic, {}", preferred));
   }
   const bool parallel = backend.configure(plan, choices);
-  plan_memory(plan, StepOrder(plan.steps, plan.buffers.size(), parallel), choices);
+  plan_memory(plan, StepOrder(plan.steps, plan.buffers.size(), parallel, plan.aliases), choices);
   return plan;
 }
 

@@ -4,7 +4,8 @@
 
 namespace dynotune {
 
-StepOrder::StepOrder(std::vector<Step>& steps, size_t buffer_count, bool parallel)
+StepOrder::StepOrder(std::vector<Step>& steps, size_t buffer_count, bool parallel,
+                     const Aliases& aliases)
     : ancestors_(steps.size()) {
   struct Uses {
     int writer = -1;
@@ -17,7 +18,7 @@ StepOrder::StepOrder(std::vector<Step>& steps, size_t buffer_count, bool paralle
     std::set<int, std::greater<>> needed;
     for (const auto& [buffer, written] : steps[number].arguments) {
       Uses& use = uses[buffer];
-      needed.insert(use.writer);
+      for (const int part : written_parts(aliases, buffer)) needed.insert(uses[part].writer);
       if (written) {
         needed.insert(use.readers.begin(), use.readers.end());
         use = {.writer = number};

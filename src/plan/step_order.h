@@ -11,8 +11,10 @@ namespace dynotune {
 class StepOrder {
  public:
   /// Sets each step's `after` from the buffers that it touches, with no edge that others imply.
+  /// The writers of a concatenation's parts do not wait for each other.
   /// Without `parallel`, each step waits for the one before.
-  StepOrder(std::vector<Step>& steps, size_t buffer_count, bool parallel);
+  StepOrder(std::vector<Step>& steps, size_t buffer_count, bool parallel,
+            const Aliases& aliases = {});
 
   bool precedes(int earlier, int later) const {
     if (earlier / kSegment != later / kSegment) return earlier < later;

@@ -21,6 +21,8 @@ std::string digest(const Program& program) {
     text += fmt::format(" {} {} {}", ir::traits_of(each.role).name, name_of(each.type), each.count);
   for (const PlacedRegion& each : program.regions)
     text += fmt::format(" {} {}", each.region.signature(), each.buffers);
+  for (const auto& [buffer, alias] : program.aliases)
+    text += fmt::format(" {} {} {} {}", buffer, alias.whole, alias.offset, alias.parts);
   return content_hash(text);
 }
 

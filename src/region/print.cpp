@@ -78,6 +78,10 @@ std::string print(const Program& program) {
                           ir::print(port.type, port.shape), port.buffer);
     }
   }
+  for (const auto& [buffer, alias] : program.aliases) {
+    text += fmt::format("buffer {} is at {} in buffer {}{}\n", buffer, alias.offset, alias.whole,
+                        alias.parts.empty() ? "" : fmt::format(", made of {}", alias.parts));
+  }
   for (const auto& [region, buffers, site, origins] : program.regions) {
     text += fmt::format("region {} on buffers {}{}\n{}", site, fmt::join(buffers, ", "),
                         ir::print_origins(origins), print(region));

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+
 #include "ir/extents.h"
 #include "region/region.h"
 
@@ -31,6 +33,25 @@ struct Port {
   bool is_recurrent = false;
 };
 
+/// A scratch buffer that lies in a concatenation: a part of it, several, or the whole. Its elements
+/// may interleave with those of others, and its count is the span from its first to its last.
+struct Alias {
+  /// The buffer of the whole concatenation, which has the memory.
+  int whole = 0;
+  /// In elements, and whole 16-byte vectors.
+  std::int64_t offset = 0;
+  /// How many elements of its span are its own.
+  std::int64_t elements = 0;
+  /// The aliases whose writers fill it. None if it has a writer itself.
+  std::vector<int> parts;
+};
+
+/// By buffer.
+using Aliases = std::map<int, Alias>;
+
+/// The buffers whose writers a reader of `buffer` waits for.
+std::vector<int> written_parts(const Aliases& aliases, int buffer);
+
 struct Program {
   std::vector<Port> inputs;
   std::vector<Port> outputs;
@@ -43,6 +64,7 @@ struct Program {
   std::vector<ir::Requirement> requirements;
   /// Each is row-major at its capacity, in the type it is stored in. `sizes` are those after a run.
   std::vector<Port> states;
+  Aliases aliases;
 };
 
 /// Equal for programs that differ only in what their weights and literal buffers hold, so that one

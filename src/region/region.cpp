@@ -14,6 +14,12 @@ ir::OperandShapes shapes_of(const std::vector<Operand>& operands) {
   return shapes;
 }
 
+std::vector<int> written_parts(const Aliases& aliases, int buffer) {
+  const auto alias = aliases.find(buffer);
+  return alias == aliases.end() || alias->second.parts.empty() ? std::vector{buffer}
+                                                               : alias->second.parts;
+}
+
 void Region::transform(const std::function<ir::Expr(const ir::Expr&)>& change) {
   const auto change_store = [&](auto& store) {
     for (ir::Expr* expr : {&store.address, &store.value, &store.condition}) *expr = change(*expr);

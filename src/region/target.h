@@ -32,6 +32,9 @@ struct Target {
   bool fuses_cached_attention = false;
   /// Whether it has kernels for kFewRows rows that compute their own inputs, and run preludes.
   bool has_few_row_kernels = false;
+  /// Whether it leaves all but narrow products with constant weights to libraries, which want
+  /// their tensors dense.
+  bool has_dense_libraries = false;
   CustomKernels custom_kernels = CustomKernels::none;
 };
 

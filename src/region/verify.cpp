@@ -1,5 +1,7 @@
 #include "ir/verify.h"
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "ir/transform.h"
 #include "region/custom_region.h"
@@ -20,16 +22,20 @@ void verify_region(const PlacedRegion& placed, const Program& program,
                buffer.count == region.buffers[own].count,
            "each buffer to be as the program has it");
   }
+  const auto is_filled = [&](int buffer) {
+    return std::ranges::all_of(written_parts(program.aliases, buffer),
+                               [&](int part) -> bool { return holds_data[part]; });
+  };
   if (region.custom) {
     for (size_t own = 0; own < region.buffers.size(); ++own) {
       if (region.custom->writes(own)) holds_data[placed.buffers[own]] = true;
-      ensure(holds_data[placed.buffers[own]], "a kernel's inputs to be made earlier");
+      ensure(is_filled(placed.buffers[own]), "a kernel's inputs to be made earlier");
     }
     return verify(region.custom->reference);
   }
   const auto is_buffer = [&](int own) { return own >= 0 && own < std::ssize(region.buffers); };
   ir::ExprScope scope{.source = [&](int own) -> std::optional<ir::LoadSource> {
-    if (!is_buffer(own) || !holds_data[placed.buffers[own]]) return {};
+    if (!is_buffer(own) || !is_filled(placed.buffers[own])) return {};
     return ir::LoadSource{region.buffers[own].type, 1};
   }};
   for (const ir::Kernel& prelude : region.preludes) {
@@ -57,9 +63,21 @@ void verify_region(const PlacedRegion& placed, const Program& program,
   for (const ir::Store& store : stores) holds_data[placed.buffers[store.buffer]] = true;
 }
 
+void verify_aliases(const Program& program) {
+  for (const auto& [number, alias] : program.aliases) {
+    const ir::Buffer& buffer = program.buffers.at(number);
+    const ir::Buffer& whole = program.buffers.at(alias.whole);
+    ensure(buffer.role == ir::BufferRole::scratch && whole.role == buffer.role &&
+               whole.type == buffer.type && alias.offset * size_of(buffer.type) % 16 == 0 &&
+               alias.offset >= 0 && alias.offset + buffer.count <= whole.count,
+           fmt::format("buffer {} to lie aligned inside its concatenation", number));
+  }
+}
+
 }  // namespace
 
 void verify(const Program& program) {
+  verify_aliases(program);
   std::vector<bool> holds_data;
   holds_data.reserve(program.buffers.size());
   for (const ir::Buffer& buffer : program.buffers)

@@ -28,6 +28,9 @@ struct KnobFacts {
   double gain = 0.001;
   /// In place of `gain`, for values that differ much.
   std::map<std::string, double> gain_by_value;
+  /// The share of one site's time that another value there is expected to save. With 0, `tune`
+  /// makes no trial for single sites.
+  double site_gain = 0;
   Rebuild rebuild = Rebuild::recompile;
 };
 

@@ -1,5 +1,7 @@
 #include "engine_properties/plan_checks.h"
 
+#include <algorithm>
+
 #include "base/error.h"
 
 namespace dynotune::properties {
@@ -31,37 +33,48 @@ std::vector<std::vector<char>> ancestors_in(const Plan& plan) {
 std::string hazard_in(const Plan& plan) {
   const auto ancestors = ancestors_in(plan);
   std::map<int, std::vector<Use>> uses;
+  // By the buffer that has the memory, which for an alias is the whole concatenation.
+  std::map<int, std::vector<Use>> tenants;
   for (int step = 0; step < std::ssize(plan.steps); ++step) {
     for (const auto& [buffer, writes] : plan.steps[step].arguments) {
       const Role role = plan.buffers[buffer].role;
       if (writes && role != Role::scratch && role != Role::output)
         return fmt::format("step {} writes read-only buffer {}", step, buffer);
-      for (const Use& earlier : uses[buffer]) {
-        if ((writes || earlier.writes) && ancestors[step][earlier.step] == 0) {
-          return fmt::format("steps {} and {} race on buffer {}", earlier.step, step, buffer);
+      for (const int part : written_parts(plan.aliases, buffer)) {
+        for (const Use& earlier : uses[part]) {
+          if ((writes || earlier.writes) && ancestors[step][earlier.step] == 0)
+            return fmt::format("steps {} and {} race on buffer {}", earlier.step, step, part);
         }
+        if (role == Role::scratch && !writes && uses[part].empty())
+          return fmt::format("step {} reads unwritten buffer {}", step, part);
       }
-      if (role == Role::scratch && !writes && uses[buffer].empty())
-        return fmt::format("step {} reads unwritten buffer {}", step, buffer);
       uses[buffer].push_back({step, writes});
+      const auto alias = plan.aliases.find(buffer);
+      if (role == Role::scratch)
+        tenants[alias == plan.aliases.end() ? buffer : alias->second.whole].push_back(
+            {step, writes});
     }
   }
-  std::erase_if(uses,
-                [&](const auto& entry) { return plan.buffers[entry.first].role != Role::scratch; });
   const auto end_of = [&](int buffer) {
     return plan.offsets[buffer] + static_cast<std::int64_t>(plan.buffers[buffer].bytes());
   };
-  for (const auto& [later, later_uses] : uses) {
+  for (const auto& [buffer, alias] : plan.aliases) {
+    if (plan.offsets[buffer] % 16 != 0 || plan.offsets[buffer] < plan.offsets[alias.whole] ||
+        end_of(buffer) > end_of(alias.whole))
+      return fmt::format("buffer {} is outside its concatenation", buffer);
+  }
+  for (const auto& [later, later_uses] : tenants) {
     if (plan.offsets[later] % 256 != 0 || end_of(later) > plan.arena_bytes)
       return fmt::format("buffer {} is misplaced", later);
-    for (const auto& [earlier, earlier_uses] : uses) {
+    for (const auto& [earlier, earlier_uses] : tenants) {
       if (earlier == later || earlier_uses[0].step > later_uses[0].step ||
           std::max(plan.offsets[earlier], plan.offsets[later]) >=
               std::min(end_of(earlier), end_of(later))) {
         continue;
       }
       for (const Use& use : earlier_uses) {
-        if (ancestors[later_uses[0].step][use.step] == 0)
+        const auto follows = [&](const Use& own) { return ancestors[own.step][use.step] != 0; };
+        if (!std::ranges::all_of(later_uses, follows))
           return fmt::format("buffers {} and {} are live in the same memory", earlier, later);
       }
     }

@@ -203,13 +203,59 @@ std::string pooled(ModelGrower& g, const Activation& x) {
   return b.node(g.any_of({"MaxPool", "AveragePool"}), {x.name}, attributes);
 }
 
+/// Each part follows from the last or from all before it, as in a dense block. Some are split
+/// first, or joined twice.
+std::string concatenated(ModelGrower& g, const Activation& x) {
+  if (x.rank() < 2 || element_count(x.shape) > 4000) return {};
+  ModelBuilder& b = g.builder();
+  const bool convolves = x.rank() > 2 && x.shape[1] <= 64 && !g.one_in(3);
+  const int axis = convolves ? 1 : x.rank() - 1;
+  if (x.shape[axis] > 300) return {};
+  const auto layer = [&](const std::string& from, std::int64_t depth, std::int64_t width) {
+    if (!convolves) return linear(g, from, depth, width);
+    const std::int64_t side = g.any_of({1, 3});
+    Shape filters(x.rank(), side);
+    filters[0] = width;
+    filters[1] = depth;
+    return b.node("Conv",
+                  {from, g.weight(filters, 1.7 / std::sqrt(element_count(filters) / width))},
+                  {{"pads", Shape(2 * filters.size() - 4, side / 2)}});
+  };
+  const std::int64_t width = g.any_of({3, 4, 8, 8, 16, 16});
+  // Along another axis the parts are as wide as each other, so only the last can be read again.
+  const int joined_axis = g.one_in(4) ? g.below(x.rank()) : axis;
+  const auto join = [&](const std::vector<std::string>& parts) {
+    return b.node("Concat", parts, {{"axis", joined_axis}});
+  };
+  const std::string first = layer(x.name, x.shape[axis], 2 * width);
+  std::vector<std::string> parts;
+  for (const std::int64_t start : {std::int64_t{0}, width}) {
+    parts.push_back(b.node(
+        "Slice", {first, b.integers({start}), b.integers({start + width}), b.integers({axis})}));
+  }
+  if (g.one_in(2)) parts = {layer(parts[0], width, width)};
+  for (int more = 1 + g.below(3); more > 0; --more) {
+    const bool reads_all = joined_axis == axis && g.one_in(2);
+    std::string from = reads_all ? join(parts) : parts.back();
+    if (g.one_in(3)) from = b.node("Relu", {from});
+    std::string part = layer(from, reads_all ? width * std::ssize(parts) : width, width);
+    if (g.one_in(4)) part = b.node("Softmax", {part}, {{"axis", axis}});
+    parts.insert(g.one_in(6) ? parts.begin() : parts.end(), part);
+  }
+  if (g.one_in(5)) parts.push_back(std::string(parts[g.below(std::ssize(parts))]));
+  const std::int64_t depth = joined_axis == axis ? width * std::ssize(parts) : width;
+  if (g.one_in(4)) parts = {join({parts.begin(), parts.end() - 1}), parts.back()};
+  return layer(g.one_in(4) ? b.node("Tanh", {join(parts)}) : join(parts), depth, g.size());
+}
+
 }  // namespace
 
 const std::vector<Layer>& all_layers() {
   static const std::vector<Layer> kLayers{
-      activation, activation,    activation,    arithmetic, arithmetic, arithmetic, transposed,
-      reshaped,   along_an_axis, along_an_axis, reduced,    normalised, normalised, multiplied,
-      multiplied, attention,     attention,     convolved,  convolved,  convolved,  pooled};
+      activation, activation, activation,    arithmetic,    arithmetic,  arithmetic,
+      transposed, reshaped,   along_an_axis, along_an_axis, reduced,     normalised,
+      normalised, multiplied, multiplied,    attention,     attention,   convolved,
+      convolved,  convolved,  pooled,        concatenated,  concatenated};
   return kLayers;
 }
 

@@ -95,6 +95,11 @@ class RangedGrower {
         [&] {
           x_ = b_.node("Concat", {linear(x_), x_}, {{"axis", static_cast<int>(random_() % 2)}});
         },
+        [&] {
+          const Name first = b_.node("Tanh", {linear(x_)});
+          x_ = b_.node("MatMul", {b_.node("Concat", {first, linear(first)}, {{"axis", 2}}),
+                                  weight({2 * width_, width_})});
+        },
         [&] { slice(1); },
         [&] { pad({0, 2, 0, 0, 1, 0}); },
         [&] { x_ = b_.node("Tile", {x_, b_.integers({1, 2, 1})}); },
@@ -146,6 +151,18 @@ class RangedGrower {
         [&] {
           x_ = b_.node("ConvTranspose", {x_, weight({width_, width_, 4, 4}, 0.1)},
                        {{"strides", Shape(2, 2)}, {"pads", Shape(4, 1)}});
+        },
+        [&] {
+          std::vector<Name> parts;
+          for (int count = 0; count < 3; ++count) {
+            convolve(coin() ? 1 : 3, 1);
+            parts.push_back(x_);
+          }
+          const std::int64_t taps = coin() ? 1 : 3;
+          x_ = b_.node("Conv",
+                       {b_.node("Concat", parts, {{"axis", 1}}),
+                        weight({width_, 3 * width_, taps, taps}, 0.5 / taps / std::sqrt(width_))},
+                       {{"pads", Shape(4, taps / 2)}});
         },
         [&] { pad({0, 0, 1, 0, 0, 0, 0, 2}); },
         [&] { slice(2 + static_cast<std::int64_t>(random_() % 2)); },

@@ -157,6 +157,15 @@ inline Layers mobile_block() {
   return net.finish(net.apply(add, net.conv("project", net.apply(mul, wide, gate), 8, 1), stem));
 }
 
+/// Each layer reads all that came before it.
+inline Layers dense_block() {
+  Layers net;
+  std::vector<ir::Value> parts{net.conv("stem", net.input("x", {2, 3, 6, 6}), 16, 3)};
+  for (const char* name : {"first", "second"})
+    parts.push_back(net.conv(name, net.graph.concat(parts, 1), 16, 3));
+  return net.finish(net.conv("head", net.graph.concat(parts, 1), 8, 1));
+}
+
 inline double relative_l2(const Tensor& got, const Tensor& wanted) {
   double error = 0;
   double norm = 0;
