@@ -127,6 +127,7 @@ class CudaBackend : public Backend {
             .has_further_stores = true,
             .has_few_row_kernels = true,
             .has_dense_libraries = true,
+            .sums_bands = planned_for(Choices(route)).has_wgmma(),
             .custom_kernels = info_.can_run ? CustomKernels::checked : CustomKernels::unchecked};
   }
 

@@ -7,6 +7,7 @@
 #include "passes/compilation.h"
 #include "passes/concatenations.h"
 #include "passes/graph_passes.h"
+#include "passes/norm_folding.h"
 #include "passes/padding.h"
 #include "passes/quantization/passes.h"
 #include "passes/second_stores.h"
@@ -96,6 +97,11 @@ std::span<const Pass> standard_passes() {
       {"add_second_stores",
        [](C& c) {
          if (c.target.has_further_stores) add_second_stores(*c.program, c.choices);
+       }},
+      {"fold_norms",
+       [](C& c) {
+         if (c.target.sums_bands && !c.graph.carries_state() && c.custom_calls.empty())
+           fold_norms(*c.program, c.choices);
        }},
       {"pack_rows", [](C& c) { pack_rows(*c.program); }},
       {"bind_extents", [](C& c) { bind_extents(*c.program); }},

@@ -5,6 +5,7 @@
 
 #include "ir/transform.h"
 #include "passes/padding.h"
+#include "passes/region_tools.h"
 
 namespace dynotune::passes {
 namespace {
@@ -134,6 +135,13 @@ void pack_rows(Program& program) {
         packings.try_emplace(buffer, *wanted).first->second.equals(*wanted)) {
       products[number] = wanted;
     }
+  }
+  for (const PlacedRegion& placed : program.regions) {
+    const auto& sums = placed.region.band_sums;
+    const auto found = packings.find(written_by(placed));
+    if (!sums || found == packings.end()) continue;
+    Packing& of_sums = packings[placed.buffers[sums->buffer]] = found->second;
+    of_sums.width = of_sums.width / BandSums::kWidth * sums->kinds();
   }
   for (size_t number = 0; number < products.size() && !packings.empty(); ++number) {
     PlacedRegion& placed = program.regions[number];

@@ -10,6 +10,7 @@
 #include "ir/graph.h"
 #include "ir/transform.h"
 #include "passes/graph_tools.h"
+#include "passes/region_tools.h"
 
 namespace dynotune::passes {
 namespace {
@@ -22,8 +23,6 @@ const Knob kSecondStore({
     .gain = 0.002,
     .rebuild = Rebuild::retime,
 });
-
-int written_by(const PlacedRegion& placed) { return placed.buffers[placed.region.kernel.buffer]; }
 
 bool fills_its_result(const PlacedRegion& placed, const Aliases& aliases) {
   const ir::Kernel& kernel = placed.region.kernel;
@@ -62,20 +61,6 @@ std::optional<ir::Store> as_store_of(const ir::Expr& load, const Region& region,
   return ir::Store{.address = has_same_points ? region.kernel.address : maker.address,
                    .value = function,
                    .condition = maker.condition};
-}
-
-/// `expr` of `from`, with its buffers as `host` numbers them.
-ir::Expr moved_into(PlacedRegion& host, const ir::Expr& expr, const PlacedRegion& from) {
-  return ir::replace_loads(expr, [&](const ir::Expr& load) {
-    if (load->integer < 0) return load;
-    const int buffer = from.buffers[load->integer];
-    const auto own = std::ranges::find(host.buffers, buffer) - host.buffers.begin();
-    if (own == std::ssize(host.buffers)) {
-      host.buffers.push_back(buffer);
-      host.region.buffers.push_back(from.region.buffers[load->integer]);
-    }
-    return ir::load(static_cast<int>(own), load->type, load->operands);
-  });
 }
 
 std::set<int> all_written_by(const PlacedRegion& placed) {

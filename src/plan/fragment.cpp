@@ -26,7 +26,10 @@ Fragment emit_fragment(const Region& region, const Tactic& tactic, Backend& back
   Fragment fragment = direct.finish();
 
   Emitter wrapped(backend, choices, fragment.buffers);
+  bool sums_bands = false;
   for (Step& step : fragment.steps) {
+    sums_bands |= region.band_sums && std::ranges::count(step.arguments, region.band_sums->buffer,
+                                                         &Argument::buffer) > 0;
     std::vector<std::pair<int, int>> results;
     for (Argument& argument : step.arguments) {
       const ir::Buffer port = fragment.buffers[argument.buffer];
@@ -42,6 +45,7 @@ Fragment emit_fragment(const Region& region, const Tactic& tactic, Backend& back
     wrapped.add(std::move(step));
     for (const auto& [port, own] : results) emit_copy(wrapped, port, own);
   }
+  if (region.band_sums && !sums_bands) wrapped.loop(region.band_summing());
   Fragment result = wrapped.finish();
   result.setup = std::move(fragment.setup);
   result.sources.merge(fragment.sources);

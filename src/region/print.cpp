@@ -37,8 +37,8 @@ std::string print_kernel(const ir::Kernel& kernel, const ir::Speller& spell) {
 }
 
 std::string print_region(const Region& region, const ir::Speller& spell) {
-  const auto& [operation, operands, precision, kernel, buffers, preludes, is_in_step, custom] =
-      region;
+  const auto& [operation, operands, precision, kernel, buffers, preludes, is_in_step, custom,
+               band_sums] = region;
   std::string text = is_in_step ? "  in a step\n" : "";
   for (int number = 0; number < std::ssize(buffers); ++number)
     text += fmt::format("  {}: {}\n", buffer_name(number), print_buffer(buffers[number]));
@@ -53,7 +53,8 @@ std::string print_region(const Region& region, const ir::Speller& spell) {
     text += fmt::format("    of {}{} = {}\n", stays_encoded ? "encoded " : "",
                         ir::print(type, shape), spell(element));
   }
-  return text + print_kernel(kernel, spell);
+  text += print_kernel(kernel, spell);
+  return band_sums ? text + print_kernel(region.band_summing(), spell) : text;
 }
 
 }  // namespace

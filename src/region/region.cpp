@@ -54,6 +54,20 @@ ir::Kernel Region::epilogue_of(const ir::Expr& result) const {
   return finished;
 }
 
+ir::Kernel Region::band_summing() const {
+  const ir::Buffer& result = buffers[kernel.buffer];
+  const Shape domain{result.count / BandSums::kWidth, band_sums.value().kinds()};
+  const ir::Index at = ir::axis_variables(domain);
+  const ir::Expr sum = ir::reduce(ir::Op::add, BandSums::kWidth, [&](const ir::Expr& k) {
+    const ir::Expr element = ir::load(kernel.buffer, result.type, {at[0] * BandSums::kWidth + k});
+    return select(at[1] < 1, element * element, element);
+  });
+  return {.domain = domain,
+          .buffer = band_sums.value().buffer,
+          .address = ir::flatten(at, domain),
+          .value = sum};
+}
+
 double Region::flops() const { return operation ? operation->flops(shapes_of(operands)) : 0; }
 
 std::string Region::summary() const {

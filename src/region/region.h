@@ -26,6 +26,17 @@ struct Operand {
 
 ir::OperandShapes shapes_of(const std::vector<Operand>& operands);
 
+/// What a product leaves for a norm after it. For every kWidth elements of its result's buffer,
+/// `buffer` gets the sum of their squares, then perhaps their plain sum.
+struct BandSums {
+  static constexpr std::int64_t kWidth = 32;
+
+  int buffer = 0;
+  bool has_plain_sums = false;
+
+  int kinds() const { return has_plain_sums ? 2 : 1; }
+};
+
 /// One heavy operation with its epilogue, or one loop nest. It numbers its own buffers and holds no
 /// names, so identical layers are equal regions.
 struct Region {
@@ -46,6 +57,8 @@ struct Region {
   bool is_in_step = false;
   /// A user's kernel does all its work. `kernel` is then an empty loop over its first output.
   std::shared_ptr<const CustomRegion> custom;
+  /// A tactic need not make them; band_summing() then runs after it.
+  std::optional<BandSums> band_sums;
 
   bool is_loop() const { return !operation; }
   template <ir::HeavyKind Kind>
@@ -62,6 +75,7 @@ struct Region {
   ir::Kernel as_loop() const;
   /// The epilogue, with `result` for the accumulator.
   ir::Kernel epilogue_of(const ir::Expr& result) const;
+  ir::Kernel band_summing() const;
   /// Of the heavy operation; 0 for a loop.
   double flops() const;
   /// Such as "matmul 128x768 by 768x3072".

@@ -35,6 +35,8 @@ struct Target {
   /// Whether it leaves all but narrow products with constant weights to libraries, which want
   /// their tensors dense.
   bool has_dense_libraries = false;
+  /// Whether its products can make Region::band_sums in their epilogues.
+  bool sums_bands = false;
   CustomKernels custom_kernels = CustomKernels::none;
 };
 

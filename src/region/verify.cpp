@@ -61,6 +61,7 @@ void verify_region(const PlacedRegion& placed, const Program& program,
            "a store to stay inside its buffer");
   }
   for (const ir::Store& store : stores) holds_data[placed.buffers[store.buffer]] = true;
+  if (region.band_sums) holds_data[placed.buffers.at(region.band_sums->buffer)] = true;
 }
 
 void verify_aliases(const Program& program) {

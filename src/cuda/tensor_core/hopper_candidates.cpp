@@ -101,7 +101,7 @@ std::vector<EstimatedTactic> hopper_gemm_candidates(const Product& product,
                                                     const TacticRequest& request) {
   if (!request.gpu.has_wgmma()) return {};
   const PitchedProduct by_pixel = pitched(product);
-  const RunCode epilogue = product.epilogue();
+  const RunCode epilogue = product.epilogue(8, true);
   const std::vector<HopperTiling> shapes = tile_shapes(product, sums_in_half(product, request));
   std::vector<EstimatedTactic> candidates;
   for (const bool halo : {false, true}) {

@@ -124,7 +124,7 @@ void emit_hopper_gemm(const HopperLayout& layout, const PitchedProduct& product,
   Choices& choices = emitter.choices();
   const bool holds_weights = layout.turns() > 1 || layout.stages == layout.block_steps();
 
-  TemplateKernel kernel(Template::hopper_gemm, emitter, {&epilogue});
+  TemplateKernel kernel(Template::hopper_gemm, emitter, {&epilogue}, "1, 4, 32");
   set_geometry(kernel, product);
   set_layout(kernel, layout);
   kernel.set({{"kRowsVary", epilogue.rows_in_use()->has_extent}});

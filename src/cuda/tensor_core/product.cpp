@@ -124,11 +124,14 @@ std::optional<Product> conv_product(const Region& region, std::int64_t band) {
 
 }  // namespace
 
-RunCode Product::epilogue(int lanes) const {
-  const RunSpace space{rows(), columns, lanes};
+RunCode Product::epilogue(int lanes, bool has_quads) const {
+  const RunSpace space{.rows = rows(), .columns = columns, .lanes = lanes, .has_quads = has_quads};
   const ir::Kernel kernel =
       region->epilogue_of(ir::load(ir::kAccumulator, is_float(type) ? DType::f32 : DType::i32, {}));
-  return RunCode::storing(space, kernel, point(space.row(), space.column()), region->buffers);
+  RunCode code =
+      RunCode::storing(space, kernel, point(space.row(), space.column()), region->buffers);
+  if (has_quads && region->band_sums) code.add_band_sums(*region->band_sums);
+  return code;
 }
 
 std::optional<Product> Product::in_halves() const {

@@ -59,7 +59,8 @@ struct Product {
   DType filter_type() const { return is_integer(type) ? DType::i8 : type; }
   /// The elements in 16 bytes.
   int piece() const { return 16 / element_bytes(); }
-  RunCode epilogue(int lanes = 8) const;
+  /// `has_quads` is as RunSpace has it.
+  RunCode epilogue(int lanes = 8, bool has_quads = false) const;
   /// The same product in a 16-bit type, if that is exact, as it is for a short sum of codes.
   std::optional<Product> in_halves() const;
 };

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <array>
 
+#include "cuda/tensor_core/cost.h"
 #include "cuda/tensor_core/estimated_tactic.h"
 
 namespace dynotune::cuda {
@@ -82,6 +83,12 @@ std::vector<EstimatedTactic> tensor_core_candidates(const TacticRequest& request
   if (product->bundles == 1) add(hopper_gemm_candidates(*product, request));
   if (const auto halves = product->in_halves()) add(direct_gemm_candidates(*halves, request.gpu));
   if (product->bundles == 1) add(warp_gemm_candidates(*product, request.gpu));
+  for (EstimatedTactic& each : all) {
+    // Only wgmma sums bands itself, and shares the sums of a row.
+    if (!each.tactic.is_named("wgmma") &&
+        (request.region.band_sums || request.region.kernel.value->reduce_depth > 0))
+      each.microseconds += copy_microseconds(2 * element_count(request.region.kernel.domain));
+  }
   return all;
 }
 

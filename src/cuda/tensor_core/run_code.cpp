@@ -83,10 +83,14 @@ void RunCode::find_parts(const Expr& root, const std::vector<ir::Buffer>& buffer
     if (!expr->has_load || is_sum(expr) || !seen.insert(expr->id).second) return;
     const std::vector<Expr> loads = ir::loads_in({expr});
     const bool is_vector = is_vector_load(expr, space_, buffers);
-    const bool holds_more = std::ranges::any_of(loads, [&](const Expr& load) {
-      return is_sum(load) || (expr->reduce_depth == 0 && !GuardedLoad::of(expr) &&
-                              is_vector_load(load, space_, buffers));
-    });
+    const bool is_by_row = space_.has_quads && expr->reduce_depth == 1;
+    if (is_by_row && !expr.depends_on(space_.run()) && !expr.depends_on(space_.lane()))
+      return parts_.push_back({.expr = expr, .is_row = true});
+    const bool holds_more =
+        (is_by_row && expr->op != Op::reduce) || std::ranges::any_of(loads, [&](const Expr& load) {
+          return is_sum(load) || (expr->reduce_depth == 0 && !GuardedLoad::of(expr) &&
+                                  is_vector_load(load, space_, buffers));
+        });
     if (holds_more) {
       if (expr->op == Op::reduce) return;
       for (const Expr& operand : expr->operands) search(operand);
@@ -94,7 +98,8 @@ void RunCode::find_parts(const Expr& root, const std::vector<ir::Buffer>& buffer
     }
     Part part{expr};
     if (is_vector) part.vector_of = buffers[GuardedLoad::of(expr)->load->integer];
-    part.is_column = size_of(expr->type) == 4 && !expr.depends_on(space_.row()) &&
+    part.is_column = (size_of(expr->type) == 4 || expr->type == DType::boolean) &&
+                     !expr.depends_on(space_.row()) &&
                      registers(true) + words_of(part) <= kMostColumnRegisters &&
                      std::ranges::all_of(loads, [&](const Expr& load) {
                        return !space_.early_columns || buffers[load->integer].is_constant();
@@ -130,7 +135,7 @@ int RunCode::registers(bool of_column) const {
 int RunCode::fetched_loads() const {
   int count = 0;
   for (const Part& part : parts_) {
-    if (!part.is_column)
+    if (!part.is_column && !part.is_row)
       count += static_cast<int>(ceil_div(words_of(part), part.vector_of ? 4 : 1));
   }
   return count;
@@ -140,12 +145,14 @@ int RunCode::instructions() const {
   if (packs_ && GuardedLoad::of(value_)) return 0;
   int count = 0;
   ir::visit({value_}, [&](const Expr& expr) {
-    if (expr->is_index || !expr->has_load || is_sum(expr)) return;
+    const bool is_once_a_row =
+        space_.has_quads && !expr.depends_on(space_.lane()) && value_->reduce_depth > 0;
+    if (expr->is_index || !expr->has_load || is_sum(expr) || is_once_a_row) return;
     const bool is_function = ir::kind_of(expr->op) == ir::OpKind::function;
     // Rounding, both limits and the conversion are one instruction.
     count += is_function ? 8 : ir::real_behind(expr) ? -2 : 1;
   });
-  return count;
+  return count + (band_sums_ ? band_sums_->kinds() + 1 : 0);
 }
 
 }  // namespace dynotune::cuda

@@ -7,6 +7,7 @@
 
 #include "codegen/source_writer.h"
 #include "ir/guarded_load.h"
+#include "region/region.h"
 
 namespace dynotune::cuda {
 
@@ -20,6 +21,9 @@ struct RunSpace {
   std::int64_t heads = 1;
   /// Whether fetch_column() may run before the wait for earlier kernels.
   bool early_columns = true;
+  /// The four lanes of a quad have the runs of one band of a row, and go through it together. They
+  /// then share the row's reductions, and can sum the band.
+  bool has_quads = false;
 
   ir::Expr head() const { return ir::variable(0, heads); }
   ir::Expr row() const { return ir::variable(1, rows); }
@@ -42,6 +46,9 @@ class RunCode {
   /// finish() leaves `value` in `values` as pairs of `type`.
   static RunCode packing(const RunSpace& space, const ir::Expr& value, DType type,
                          const std::vector<ir::Buffer>& buffers);
+
+  /// For code that stores, in a space with quads.
+  void add_band_sums(const BandSums& sums) { band_sums_ = sums; }
 
   /// The registers that a Column and a Fetched take. A Column is whole vectors.
   int column_registers() const {
@@ -73,6 +80,8 @@ class RunCode {
   struct Part {
     ir::Expr expr;
     bool is_column = false;
+    /// It has a reduction that all of a row shares, and fetch_row() works it out.
+    bool is_row = false;
     /// Set for one aligned vector load, which is kept as it lies in memory.
     std::optional<ir::Buffer> vector_of;
   };
@@ -90,6 +99,8 @@ class RunCode {
   // In run_printing.cpp.
   void print_members(codegen::SourceWriter& writer, bool of_column) const;
   void print_fetch(codegen::SourceWriter& writer, bool of_column) const;
+  void print_row_functions(codegen::SourceWriter& writer) const;
+  void print_band_sums(codegen::SourceWriter& writer, const std::vector<ir::Expr>& results) const;
   void print_vector_load(codegen::SourceWriter& writer, size_t number) const;
   void bind_parts(codegen::SourceWriter& writer) const;
   void print_store(codegen::SourceWriter& writer, const std::vector<ir::Expr>& results) const;
@@ -102,6 +113,7 @@ class RunCode {
   std::vector<Part> parts_;
   bool packs_ = false;
   std::optional<ir::Store> store_;
+  std::optional<BandSums> band_sums_;
   std::vector<std::pair<std::string, ir::Expr>> counts_;
 };
 

@@ -1,4 +1,7 @@
 // RunCode as CUDA.
+#include <map>
+#include <ranges>
+
 #include "base/error.h"
 #include "codegen/spelling.h"
 #include "cuda/tensor_core/run_code.h"
@@ -21,9 +24,9 @@ void RunCode::print_members(SourceWriter& writer, bool of_column) const {
   for (size_t number = 0; number < parts_.size(); ++number) {
     const Part& part = parts_[number];
     if (part.is_column != of_column) continue;
-    writer.line(fmt::format("{} p{}[{}];",
-                            part.vector_of ? "unsigned" : codegen::value_type(part.expr), number,
-                            words_of(part)));
+    const bool is_word = part.vector_of || (of_column && part.expr->type == DType::boolean);
+    writer.line(fmt::format("{} p{}[{}];", is_word ? "unsigned" : codegen::value_type(part.expr),
+                            number, words_of(part)));
   }
   writer.close(";");
 }
@@ -43,7 +46,7 @@ void RunCode::print_vector_load(SourceWriter& writer, size_t number) const {
 void RunCode::print_fetch(SourceWriter& writer, bool of_column) const {
   for (size_t number = 0; number < parts_.size(); ++number) {
     const Part& part = parts_[number];
-    if (part.is_column != of_column) continue;
+    if (part.is_column != of_column || part.is_row) continue;
     if (part.vector_of) {
       print_vector_load(writer, number);
       continue;
@@ -56,6 +59,53 @@ void RunCode::print_fetch(SourceWriter& writer, bool of_column) const {
   }
 }
 
+void RunCode::print_row_functions(SourceWriter& writer) const {
+  const Expr place = ir::variable(4, 4);
+  const auto shared_by_quad = [&](const Expr& part) {
+    if (part->op != ir::Op::reduce) return part;
+    const ir::Op op = ir::combiner_of(part);
+    const std::int64_t length = ir::extent_of(part);
+    const std::int64_t share = ceil_div(length, 4);
+    Expr total;
+    for (std::int64_t k = 0; k < share; ++k) {
+      const Expr term = select(place * share + k < length, ir::term_of(part, place * share + k),
+                               ir::identity_of(op, part->type));
+      total = k == 0 ? term : ir::binary(op, total, term);
+    }
+    return ir::across_threads(op, total);
+  };
+  std::map<size_t, Expr> shared;
+  for (size_t number = 0; number < parts_.size(); ++number) {
+    if (parts_[number].is_row) shared[number] = ir::rewrite(parts_[number].expr, shared_by_quad);
+  }
+  writer.open("TC_INLINE void fetch_row(int row, Fetched& fetched) const");
+  writer.bind(place, "(int)(threadIdx.x % 4)");
+  for (const auto& [number, expr] : shared) writer.expect({expr});
+  for (const auto& [number, expr] : shared)
+    writer.line(fmt::format("{}[0] = {};", member(number), writer.value(expr)));
+  writer.close();
+  writer.open("TC_INLINE static void take_row(const Fetched& from, Fetched& fetched)");
+  for (const auto& [number, expr] : shared)
+    writer.line(fmt::format("{}[0] = from.p{}[0];", member(number), number));
+  writer.close();
+}
+
+void RunCode::print_band_sums(SourceWriter& writer, const std::vector<Expr>& results) const {
+  Expr squares = results[0] * results[0];
+  Expr elements = results[0];
+  for (const Expr& result : results | std::views::drop(1)) {
+    squares = result * result + squares;
+    elements = result + elements;
+  }
+  const BandSums& sums = band_sums_.value();
+  const Expr band = ir::floor_div(at_lane(store_->address, 0), BandSums::kWidth);
+  const std::vector<std::string> words{
+      writer.pointer(sums.buffer, true) + " + " + writer.value(band * sums.kinds()),
+      writer.value(squares), sums.has_plain_sums ? writer.value(elements) : "0",
+      "is_real && " + writer.value(at_lane(store_->condition, 0))};
+  writer.line(fmt::format("tc::store_band_sums<{}>({});", sums.kinds(), fmt::join(words, ", ")));
+}
+
 void RunCode::bind_parts(SourceWriter& writer) const {
   for (size_t number = 0; number < parts_.size(); ++number) {
     const Part& part = parts_[number];
@@ -66,7 +116,7 @@ void RunCode::bind_parts(SourceWriter& writer) const {
       if (part.vector_of) {
         writer.bind_lane(lanes[lane], part.vector_of->type, text, static_cast<int>(lane));
       } else {
-        writer.bind(lanes[lane], text);
+        writer.bind(lanes[lane], part.expr->type == DType::boolean ? "(bool)" + text : text);
       }
     }
   }
@@ -106,6 +156,7 @@ void RunCode::print_results(SourceWriter& writer) const {
   std::vector<std::string> results;
   for (int lane = 0; lane < space_.lanes; ++lane)
     results.push_back(writer.value(lanes.emplace_back(at_lane(value_, lane))));
+  if (band_sums_) print_band_sums(writer, lanes);
   if (store_) return print_store(writer, lanes);
   if (packs_) results = writer.words(result_type_, lanes);
   const bool is_packed = packs_ && parts_.size() == 1 && parts_[0].expr.same_as(value_) &&
@@ -132,6 +183,7 @@ void RunCode::print(SourceWriter& writer, const std::string& name, const std::st
   writer.open("TC_INLINE void fetch_column(int run, Column& column) const");
   print_fetch(writer, true);
   writer.close();
+  if (space_.has_quads) print_row_functions(writer);
   writer.open("TC_INLINE void fetch(int row, int run, Fetched& fetched) const");
   print_fetch(writer, false);
   writer.close();

@@ -58,7 +58,7 @@ struct WindowConv {
            ceil_div(product.x.output, tiling.width) * (product.bundles / tiling.groups);
   }
   int registers(const WindowTiling& tiling) const {
-    return static_cast<int>(56 + filter_tiles * (4 * tiling.slabs + 4));
+    return static_cast<int>(56 + 4 * tiling.slabs + filter_tiles * (5 * tiling.slabs + 6));
   }
   int residents(const WindowTiling& tiling, const GpuInfo& gpu) const {
     return static_cast<int>(

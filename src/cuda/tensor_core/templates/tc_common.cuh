@@ -13,6 +13,7 @@
 // that handle one run:
 //   fetch_column(run, Column&)      loads the constants that all rows share,
 //   fetch(row, run, Fetched&)       loads the rest,
+//   fetch_row(row, Fetched&)        where quads share a row: works out its reductions,
 //   finish(row, run, values, ...)   computes, long enough afterwards for the loads to have landed.
 // In a plan for a range of shapes the sizes in C are capacities, and the epilogue's rows_in_use()
 // is the true one. A block with no work leaves at once, but never block 0: a kernel must not end
@@ -88,6 +89,17 @@ TC_INLINE void store_words(void* to, const unsigned (&words)[kCount], bool is_re
                "r"(words[i + 3]));
     }
   }
+}
+
+// Adds up a band over its quad. With two kinds of sum, the even lanes take over the squares.
+template <int kKinds>
+TC_INLINE void store_band_sums(float* to, float squares, float elements, bool is_real) {
+  const int place = threadIdx.x % 4;
+  const bool is_plain = kKinds == 2 && place % 2 == 1;
+  float sum = (is_plain ? elements : squares) +
+              __shfl_xor_sync(~0u, kKinds == 1 || is_plain ? squares : elements, 1);
+  sum += __shfl_xor_sync(~0u, sum, 2);
+  store_words(to + is_plain, {__float_as_uint(sum)}, is_real && place < kKinds);
 }
 
 enum Moment { kAtOnce, kAfterWait, kAfterProducts };

@@ -81,7 +81,9 @@ struct GemmConsumer {
   }
 
   // Few products can be queued, so the next step's places are worked out while this one's run.
-  TC_INLINE void multiply(Sums& sums) {
+  // `meanwhile` runs beside the last ones.
+  template <class Work>
+  TC_INLINE void multiply(Sums& sums, Work meanwhile) {
     int previous = 0;
     unsigned input = input_place(), weights = weight_place(0);
 #pragma unroll C::kUnroll
@@ -102,6 +104,7 @@ struct GemmConsumer {
     }
     if (C::kAlternate && lane == 0) arrive(pipeline.turn((group + 1) % C::kGroups));
     reach<C>(kAfterProducts);
+    meanwhile();
     wait_for_products<0>();
     release(previous);
 #pragma unroll
@@ -168,9 +171,17 @@ struct GemmConsumer {
     if constexpr (kColumnsChange) fetch_column(tile, column);
 #pragma unroll
     for (int band = 0; band < C::kFetchAhead; ++band) fetch_band(band);
+    Fetched of_rows[kThreadRows];
+    const auto fetch_rows = [&](bool is_time) {
+#pragma unroll
+      for (int i = 0; i < kThreadRows * is_time; ++i) epilogue.fetch_row(rows[i].index, of_rows[i]);
+    };
+    // That waits for memory, which is free unless the next products could start already.
+    constexpr bool kIsReadyAtOnce = Pipeline::kPersistent && !C::kAlternate;
+    fetch_rows(!kIsReadyAtOnce);
     if constexpr (C::kAlternate) wait(pipeline.turn(group), (round & 1) ^ (group == 0));
     Sums sums;
-    multiply(sums);
+    multiply(sums, [&] { fetch_rows(kIsReadyAtOnce); });
     if constexpr (kColumnsChange) share_column(column);
     // Each band that is done frees registers to fetch two more.
     int next = C::kFetchAhead;
@@ -182,6 +193,7 @@ struct GemmConsumer {
       for (int i = 0; i < kThreadRows; ++i) {
         float values[8];
         gather_run(sums[i / 2], band, i % 2, values);
+        Epilogue::take_row(of_rows[i], fetched[band][i]);
         finish(rows[i], first_run + band * 4, values, column, fetched[band][i]);
       }
       if (next < kBands) fetch_band(next++);
@@ -212,9 +224,10 @@ struct GemmConsumer {
 #pragma unroll
     for (int round = 0; round < kRounds; ++round) {
       epilogue.fetch(rows[round].index, safe(runs[round]), fetched[round]);
+      epilogue.fetch_row(rows[round].index, fetched[round]);
     }
     Sums sums;
-    multiply(sums);
+    multiply(sums, [] {});
     const Piece* inbox = pipeline.template spare<Piece>();
 #pragma unroll
     for (int number = 0; number < kBands * kThreadRows; ++number) {

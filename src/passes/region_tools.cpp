@@ -1,0 +1,27 @@
+#include "passes/region_tools.h"
+
+#include <algorithm>
+
+#include "ir/transform.h"
+
+namespace dynotune::passes {
+
+int take_buffer(PlacedRegion& host, int number, const ir::Buffer& buffer) {
+  const auto own = std::ranges::find(host.buffers, number) - host.buffers.begin();
+  if (own == std::ssize(host.buffers)) {
+    host.buffers.push_back(number);
+    host.region.buffers.push_back(buffer);
+  }
+  return static_cast<int>(own);
+}
+
+ir::Expr moved_into(PlacedRegion& host, const ir::Expr& expr, const PlacedRegion& from) {
+  return ir::replace_loads(expr, [&](const ir::Expr& load) {
+    if (load->integer < 0) return load;
+    return ir::load(
+        take_buffer(host, from.buffers[load->integer], from.region.buffers[load->integer]),
+        load->type, load->operands);
+  });
+}
+
+}  // namespace dynotune::passes

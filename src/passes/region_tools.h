@@ -1,0 +1,18 @@
+#pragma once
+
+#include "region/program.h"
+
+// What the passes over a Program share.
+namespace dynotune::passes {
+
+inline int written_by(const PlacedRegion& placed) {
+  return placed.buffers[placed.region.kernel.buffer];
+}
+
+/// `host`'s number for the program's buffer `number`, which it gains if need be.
+int take_buffer(PlacedRegion& host, int number, const ir::Buffer& buffer);
+
+/// `expr` of `from`, with its buffers as `host` numbers them.
+ir::Expr moved_into(PlacedRegion& host, const ir::Expr& expr, const PlacedRegion& from);
+
+}  // namespace dynotune::passes
