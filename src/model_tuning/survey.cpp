@@ -13,7 +13,7 @@ double to_four_decimals(double value) { return std::round(value * 1e4) / 1e4; }
 
 }  // namespace
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Site, name, kind, milliseconds)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Site, name, kind, milliseconds, fused)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Survey, knobs, sites, tactics, seconds,
                                                 has_untimed_tactics, lacks_fp16)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TacticGroup, site, share, slowdowns)

@@ -12,6 +12,8 @@ struct Site {
   std::string kind;
   /// On its own; 0 if it was not timed.
   double milliseconds = 0;
+  /// The sites that are fused into it, and have a knob but no step of their own.
+  std::vector<std::string> fused;
 };
 
 /// What the first builds showed of a model. A study keeps it, so that it resumes in one space.

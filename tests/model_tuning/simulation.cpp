@@ -40,6 +40,15 @@ SimulatedModel::SimulatedModel(bool has_int8) {
   space_ = Space(derived_parameters(survey_, {}));
 }
 
+void SimulatedModel::offer(const std::string& knob) {
+  const Knob& facts = knob_named(knob);
+  survey_.knobs[knob] = facts.values;
+  for (const Site& site : survey_.sites) {
+    if (facts.per_site) survey_.knobs[knob + "@" + site.name] = facts.values;
+  }
+  space_ = Space(derived_parameters(survey_, {}));
+}
+
 Outcome SimulatedModel::evaluate(const TrialRequest& request) {
   const Route route = route_at(space_, request.point, {});
   const Choices choices(route);

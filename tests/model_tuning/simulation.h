@@ -25,6 +25,9 @@ class SimulatedModel : public Evaluator {
 
   EarlierGains earlier;
 
+  /// Lets the search set `knob`, at every site if it is one for sites.
+  void offer(const std::string& knob);
+
   Outcome evaluate(const TrialRequest& request) override;
 
   /// Runs the guided search.

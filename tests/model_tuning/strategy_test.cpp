@@ -45,6 +45,30 @@ TEST(GuidedSearch, GoesFromFp16ToTheChangesThatPromiseMost) {
             "-precision=fp16 -schedule:simulated=on -tactic:alike@0.2=2nd -tactic:alike@0.3=3rd");
 }
 
+TEST(GuidedSearch, ChangesTheStructureOfAlikeSitesByTheirTimeAndBeforeHints) {
+  SimulatedModel model;
+  model.offer("fuse:prologue");
+  model.offer("gemm:unroll");
+  model.effects = {{"-fuse:prologue@7.2=off", 0.9}};
+  Study study({}, model.problem(), within(3e-3));
+  model.search(study, 30, 3e-3);
+  const auto first_with = [&](const std::string& setting) {
+    return std::ranges::find_if(study.trials(),
+                                [&](const Trial& trial) {
+                                  return trial.details["route"].get<std::string>().find(setting) !=
+                                         std::string::npos;
+                                }) -
+           study.trials().begin();
+  };
+  EXPECT_EQ(first_with("prologue@0.3=off"), first_with("prologue@11.3=off"));
+  EXPECT_LT(first_with("prologue@0.3=off"), first_with("prologue@0.2=off"));
+  EXPECT_LT(first_with("prologue@0.2=off"), first_with("prologue@0.0=off"));
+  EXPECT_LT(first_with("prologue@0.0=off"), first_with("unroll=off"));
+  const std::string best = study.trials().at(first_with("unroll=off")).details["route"];
+  EXPECT_THAT(best, testing::AllOf(testing::HasSubstr("prologue@0.2=off"),
+                                   testing::Not(testing::HasSubstr("prologue@0.3"))));
+}
+
 TEST(GuidedSearch, KeepsOnlyTheOverflowingSitesWideAndNamesThem) {
   SimulatedModel model;
   model.overflowing = {"2.3", "9.0"};

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <thread>
 
+#include "model_tuning/strategy/site_groups.h"
+
 namespace dynotune::model_tuning {
 namespace {
 
@@ -40,6 +42,8 @@ struct Change {
   size_t parameter;
   int choice;
   double promise;
+  /// The same knob at alike sites, which change with it.
+  std::vector<size_t> alike;
 };
 
 class Changes {
@@ -58,6 +62,7 @@ class Changes {
 
   std::optional<Point> likeliest() {
     add_global_changes();
+    add_site_changes();
     add_tactic_swaps();
     std::ranges::stable_sort(changes_, std::greater(), &Change::promise);
     for (const Change& change : changes_) {
@@ -144,6 +149,20 @@ class Changes {
     }
   }
 
+  /// What to fuse and how to lay it out. Only the sites that change are timed anew, so such a trial
+  /// costs about what one with a new hint does. Each has one turn.
+  void add_site_changes() {
+    for (const SiteGroup& group : site_groups(space_, history_.survey())) {
+      const size_t first = group.parameters[0];
+      for (int choice = 1; choice < space_.choices(first); ++choice) {
+        const auto has_it = [&](const Point& point) { return point[first] == choice; };
+        if (std::ranges::any_of(history_.state().taken, has_it)) continue;
+        changes_.push_back(
+            {first, choice, group.share * group.knob->site_gain / choice, group.parameters});
+      }
+    }
+  }
+
   /// A rival's true time is its estimate, give or take a few percent and now and then much more.
   void add_tactic_swaps() {
     constexpr double kSpread = 0.04;
@@ -163,6 +182,7 @@ class Changes {
     Point point = best_.point;
     if (point[change.parameter] == change.choice) return point;
     point[change.parameter] = change.choice;
+    for (const size_t index : change.alike) point[index] = change.choice;
     for (size_t index = 0; is_reranker(change.parameter) && index < point.size(); ++index) {
       if (is_tactic(index)) point[index] = space_.parameters()[index].default_choice;
     }

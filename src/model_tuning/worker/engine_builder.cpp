@@ -74,6 +74,9 @@ class SessionRunner : public Runner {
 };
 
 void add_sites(const CompiledShape& shape, BuildFacts& facts) {
+  std::set<std::string> stepless;
+  for (const auto& [key, decision] : shape.decisions) stepless.insert(key.site);
+  for (const Step& step : shape.plan->steps) stepless.erase(step.site);
   std::set<std::string> seen;
   for (const Step& step : shape.plan->steps) {
     if (step.site.empty() || !seen.insert(step.site).second) continue;
@@ -81,6 +84,9 @@ void add_sites(const CompiledShape& shape, BuildFacts& facts) {
     const auto tactic = shape.decisions.find({"tactic", step.site});
     if (tactic != shape.decisions.end() && !tactic->second.milliseconds.empty()) {
       site.milliseconds = tactic->second.milliseconds[0];
+    }
+    for (const std::string& origin : step.origins) {
+      if (stepless.contains(site_name(origin))) site.fused.push_back(site_name(origin));
     }
     if (shape.decisions.contains({kPrecisionKnob, step.site}))
       facts.precision_by_site[step.site] = step.precision;
