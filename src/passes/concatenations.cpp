@@ -6,6 +6,7 @@
 #include "ir/transform.h"
 #include "passes/graph_tools.h"
 #include "passes/pieces.h"
+#include "passes/shuffled_stores.h"
 
 namespace dynotune::passes {
 namespace {
@@ -18,7 +19,7 @@ const Knob kInPlace({
     .help = "Let the parts of a concatenation be written straight into it, instead of copied.",
     .per_site = true,
     .gain = 0.001,
-    .site_gain = 0.01,
+    .site_gain = 0.02,
     .rebuild = Rebuild::retime,
 });
 
@@ -26,22 +27,6 @@ const Knob kInPlace({
 constexpr std::int64_t kVectorBytes = 16;
 /// About as many as are copied in the time of one more launch.
 constexpr std::int64_t kElementsPerLaunch = 1 << 18;
-
-/// A library would copy to or from a dense tensor, and so undo the gain.
-bool wants_dense(const Stages& stages, const Stage& stage, const Target& target) {
-  if (!target.has_dense_libraries || !stage.is_heavy()) return false;
-  const Operand& right = stage.operands[1];
-  const bool is_ours = size_of(stage.operands[0].type) <= 2 &&
-                       std::ranges::all_of(ir::loads_in({right.element}), [&](const Expr& load) {
-                         return stages[load->integer].is_constant;
-                       });
-  return stage.operation->visit([&](const ir::MatMul&) { return !is_ours; },
-                                [&](const ir::Conv& conv) {
-                                  const bool is_depthwise = conv.groups > 1 && right.shape[1] == 1;
-                                  return !is_depthwise && (!is_ours || right.shape.size() > 4);
-                                },
-                                [](const ir::Attention&) { return false; });
-}
 
 /// The memory of a concatenation, as its boxes see it.
 struct Frame {
@@ -92,8 +77,6 @@ struct Filling {
   std::optional<int> part;
   /// The part's place, or the piece with its own.
   Stage piece;
-  /// The heavy operation that the piece takes over.
-  std::optional<int> absorbed;
 };
 
 class PartPlacer {
@@ -194,35 +177,21 @@ class PartPlacer {
                : std::nullopt;
   }
 
-  /// Pointwise work that was fused into the concatenation, such as quantising, joins the epilogue
+  /// What was fused into the concatenation, such as quantising or a shuffle, joins the epilogue
   /// of a heavy operation that nothing else reads.
-  void absorb_maker(Filling& filling, int number, const std::vector<Box>& boxes,
-                    const Frame& frame) const {
-    const Box& box = filling.box;
-    std::vector<Expr> loads = ir::loads_in({box.value});
-    std::erase_if(loads, [&](const Expr& load) { return stages_[load->integer].is_constant; });
-    const auto source =
-        loads.size() == 1 ? read_as_it_is(stages_, loads[0], box.shape) : std::nullopt;
-    if (!source) return;
-    Stage maker = stages_[*source];
-    const auto reads_it = [&](const Box& each) {
-      return std::ranges::any_of(ir::loads_in({each.value}),
-                                 [&](const Expr& load) { return load->integer == *source; });
-    };
-    const ir::Index at = reshaped_axes(maker.domain, maker.shape);
-    if (!maker.is_heavy() || maker.type == DType::f8e4m3 || maker.readers != std::set{number} ||
-        std::ranges::count_if(boxes, reads_it) > 1 || reads_state(stages_, maker) ||
-        box.value->has_extent || !ir::substitute(box.valid, at).same_as(maker.valid) ||
-        !address_in_box(loads[0], box, frame))
+  void absorb_maker(Filling& filling, int number, const std::vector<Box>& boxes) const {
+    for (const Expr& load : ir::loads_in({filling.box.value})) {
+      const auto reads_it = [&](const Box& box) {
+        return std::ranges::any_of(ir::loads_in({box.value}), [&](const Expr& each) {
+          return each->integer == load->integer;
+        });
+      };
+      if (stages_[load->integer].readers != std::set{number}) continue;
+      std::optional<Stage> maker = as_epilogue_of(stages_, filling.piece, load, target_);
+      if (!maker || std::ranges::count_if(boxes, reads_it) > 1) continue;
+      filling.piece = std::move(*maker);
       return;
-    maker.value = ir::replace_loads(ir::substitute(box.value, at), [&](const Expr& load) {
-      return load->integer == *source ? maker.value : load;
-    });
-    maker.type = filling.piece.type;
-    maker.place = filling.piece.place;
-    add_origins(maker.origins, filling.piece.origins);
-    filling.piece = std::move(maker);
-    filling.absorbed = source;
+    }
   }
 
   std::vector<Filling> fillings_of(int number, const std::vector<Box>& boxes,
@@ -248,7 +217,7 @@ class PartPlacer {
         filling.part = static_cast<int>(box.value->integer);
         filling.piece.place->address = *address;
       } else {
-        absorb_maker(filling, number, boxes, frame);
+        absorb_maker(filling, number, boxes);
       }
     }
     return fillings;
@@ -261,7 +230,7 @@ class PartPlacer {
     std::set<int> sources;
     bool shares_source = false;
     for (const Filling& filling : fillings) {
-      if (filling.part || filling.absorbed) continue;
+      if (filling.part || filling.piece.is_heavy()) continue;
       ++kernels;
       for (const int source : filling.piece.sources())
         shares_source |= !stages_[source].is_constant && !sources.insert(source).second;
@@ -284,7 +253,9 @@ class PartPlacer {
 
     stage.place = frame.place_of(Shape(stage.shape.size(), 0), stage.shape);
     for (const Filling& filling : fillings) {
-      if (filling.part) stages_[*filling.part].place = filling.piece.place;
+      if (!filling.part) continue;
+      stages_[*filling.part].place = filling.piece.place;
+      if (!stage.origins.empty()) add_origins(stages_[*filling.part].origins, {stage.origins[0]});
     }
     join(number, fillings);
     joined_.push_back({frame, stage.type, std::move(fillings)});

@@ -17,6 +17,7 @@ const Knob kEpilogue({
             "reads no other activation (a residual then goes to the next kernel), or none.",
     .per_site = true,
     .gain = 0.002,
+    .site_gain = 0.01,
     .rebuild = Rebuild::retime,
 });
 

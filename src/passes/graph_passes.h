@@ -11,6 +11,9 @@ namespace dynotune::passes {
 /// and int32 have heavy operations. Nodes that nothing needs may remain.
 ir::Graph simplify(const ir::Graph& graph, const Replacements& replacements = {});
 
+/// Two slices of a tensor that are joined the other way round become one view.
+Replacements find_rolls(ir::Graph& graph);
+
 /// What a map computes from constants alone, such as a batch norm's scale, is computed at load.
 Replacements hoist_constants(ir::Graph& graph);
 

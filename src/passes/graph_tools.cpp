@@ -87,6 +87,20 @@ bool reads_in_order(const Expr& load, const Shape& shape, const Shape& domain) {
              .same_as(ir::flatten(ir::axis_variables(domain), domain));
 }
 
+std::optional<Expr> pointwise_reader(const ir::Graph& graph, const Readers& readers, Value value) {
+  const auto reader = readers.sole(value);
+  const Shape& shape = graph[value].shape;
+  if (!reader || graph[*reader].as<ir::Map>() == nullptr || is_view(graph, *reader) ||
+      element_count(graph[*reader].shape) != element_count(shape)) {
+    return std::nullopt;
+  }
+  const Expr body = body_at(graph, *reader, reshaped_axes(shape, graph[*reader].shape));
+  const bool in_order = std::ranges::all_of(ir::loads_in({body}), [&](const Expr& load) {
+    return source_of(load) != value || reads_in_order(load, shape, shape);
+  });
+  return in_order && body->reduce_depth == 0 ? std::optional(body) : std::nullopt;
+}
+
 int size_of(const std::vector<Expr>& expressions) {
   int size = 0;
   ir::visit(expressions, [&](const Expr&) { ++size; });
@@ -100,6 +114,13 @@ void add_origins(std::vector<std::string>& origins, const std::vector<std::strin
       origins.push_back(origin);
     }
   }
+}
+
+std::string choose_among(Choices& choices, const Knob& knob, const std::string& site,
+                         std::vector<std::string> offered) {
+  std::string value = choices.get(knob, site);
+  choices.record({knob.name, site}, {std::move(offered), value});
+  return value;
 }
 
 std::string site_of(const ir::Node& node) {

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "ir/graph.h"
+#include "route/choices.h"
 
 // What the passes over a Graph share. Here a load's source is a Value, not an input's position.
 namespace dynotune::passes {
@@ -51,12 +52,20 @@ ir::Index reshaped_axes(const Shape& from, const Shape& to);
 /// Whether `load`, made over axis_variables(domain), reads all of `shape` in row-major order.
 bool reads_in_order(const ir::Expr& load, const Shape& shape, const Shape& domain);
 
+/// The body of the one map that reads `value`, over `value`'s own axes, if it reads it in order.
+std::optional<ir::Expr> pointwise_reader(const ir::Graph& graph, const Readers& readers,
+                                         ir::Value value);
+
 /// The number of distinct parts.
 int size_of(const std::vector<ir::Expr>& expressions);
 using dynotune::size_of;
 
 void add_origins(std::vector<std::string>& origins, const std::vector<std::string>& more);
 std::string site_of(const ir::Node& node);
+
+/// As Choices::get, where only `offered` differ at this site, so that `tune` tries no others there.
+std::string choose_among(Choices& choices, const Knob& knob, const std::string& site,
+                         std::vector<std::string> offered);
 
 /// A pass appends nodes to its graph, and names the old ones that they stand for.
 using Replacements = std::map<ir::Value, ir::Value>;

@@ -45,6 +45,7 @@ const Knob kPrologue({
         "decoder's kernels for a few rows a norm, an activation or a rotation.",
     .per_site = true,
     .gain = 0.002,
+    .site_gain = 0.05,
     .rebuild = Rebuild::retime,
 });
 
@@ -203,6 +204,7 @@ class Inliner {
       rest.value = 0;
       if (!loads_of(number, rest.expressions()).empty()) return false;
       if (reduces) return stage.readers.size() == 1 && takes_reduction(stage, reader, loads);
+      if (is_interpolated(number, reader, loads)) return choices_.number(kRecompute) > 0;
       computed += evaluations(loads, reader);
     }
     const double extra = (computed - count_of(number)) * operations_in(stage.value);
@@ -212,6 +214,18 @@ class Inliner {
       return false;
     const int allowed = choices_.number(kRecompute);
     return allowed > 0 && extra <= allowed * count_of(number) + kOperationsPerLaunch;
+  }
+
+  /// One axis of a linear enlargement, which the next mixes in pairs: four loads from the small
+  /// tensor are cheaper than a pass over a larger one.
+  bool is_interpolated(int number, const Stage& reader, const std::vector<Expr>& loads) const {
+    const Stage& stage = stages_[number];
+    const auto looks_up = [](const Expr& load) {
+      return std::ranges::any_of(load->operands, [](const Expr& at) { return at->has_load; });
+    };
+    return stage.readers.size() == 1 && reader.is_map() && reader.value->reduce_depth == 0 &&
+           loads.size() == 2 && looks_up(loads[0]) && operations_in(stage.value) <= 4 &&
+           traffic_ratio(number) < 1;
   }
 
   /// A mask or a bias that is cheap to compute from smaller tensors, or that has one use for each

@@ -2,7 +2,9 @@
 // like the largest tensor it is made from.
 #include <algorithm>
 
+#include "ir/index.h"
 #include "ir/transform.h"
+#include "passes/graph_tools.h"
 #include "passes/stages.h"
 
 namespace dynotune::passes {
@@ -10,6 +12,26 @@ namespace {
 
 using ir::Expr;
 using Order = std::vector<int>;
+
+const Knob kChannels({
+    .name = "layout:channels",
+    .values = {"auto", "first", "last"},
+    .help = "Where the channels of an image that is stored lie in memory: before its pixels (NCHW) "
+            "or after them (NHWC). What is computed from it pointwise follows.",
+    .per_site = true,
+    .gain = 0.0005,
+    .site_gain = 0.01,
+    .rebuild = Rebuild::retime,
+});
+
+/// Whether `load` steps through memory with the second axis of `shape`, as with an image that is
+/// made of tokens.
+bool runs_along_channels(const Expr& load, const Stage& source, const Shape& shape) {
+  const Expr channel = ir::axis_variables(shape)[1];
+  return std::ranges::any_of(
+      ir::Sum::of(ir::dot(load->operands, source.strides())).terms,
+      [&](const ir::Term& term) { return term.coefficient == 1 && term.atom.same_as(channel); });
+}
 
 Order inherited_order(const Stages& stages, const Stage& stage) {
   Expr largest;
@@ -21,9 +43,12 @@ Order inherited_order(const Stages& stages, const Stage& stage) {
       largest = load;
     }
   }
-  if (!largest.defined() || stages[largest->integer].order.empty()) return {};
+  if (!largest.defined()) return {};
   const Stage& source = stages[largest->integer];
-  if (source.shape.size() != stage.shape.size()) return {};
+  if (source.shape.size() < 4 && stage.shape.size() == 4 && stage.value->reduce_depth == 0 &&
+      runs_along_channels(largest, source, stage.shape))
+    return channels_last(4);
+  if (source.order.empty() || source.shape.size() != stage.shape.size()) return {};
   // Each axis must come from the same axis, as in pointwise work, pooling, padding and joins.
   for (size_t axis = 0; axis < stage.shape.size(); ++axis) {
     const std::uint64_t others = ((1ULL << ir::kMaxRank) - 1) & ~(1ULL << axis);
@@ -62,9 +87,21 @@ std::vector<Order> possible_orders(const Stages& stages, const Stage& stage) {
                                 [](const ir::Attention&) { return Orders{{0, 2, 1, 3}, {}}; });
 }
 
+/// Whether it is an image of several channels and pixels, and so has two layouts to choose from.
+bool has_choice_of_layout(const Stages& stages, const Stage& stage) {
+  const Shape& shape = stage.shape;
+  if (stage.update || shape[1] == 1 || element_count(shape) == shape[0] * shape[1]) return false;
+  if (stage.is_heavy()) return stage.as<ir::Conv>() != nullptr;
+  const auto is_convolved = [&](int each) {
+    return stages[each].as<ir::Conv>() != nullptr && stages[each].shape.size() == shape.size();
+  };
+  return stage.order == channels_last(shape.size()) ||
+         std::ranges::any_of(stage.sources(), is_convolved);
+}
+
 }  // namespace
 
-void choose_layouts(Stages& stages) {
+void choose_layouts(Stages& stages, Choices& choices) {
   for (int number = 0; number < std::ssize(stages); ++number) {
     Stage& stage = stages[number];
     const size_t rank = stage.shape.size();
@@ -72,6 +109,11 @@ void choose_layouts(Stages& stages) {
     const std::vector<Order> candidates = possible_orders(stages, stage);
     stage.order = *std::ranges::max_element(
         candidates, {}, [&](const Order& order) { return operands_served(stages, number, order); });
+    if (!has_choice_of_layout(stages, stage)) continue;
+    const Order last = channels_last(rank);
+    const std::string channels = choose_among(choices, kChannels, stage.site,
+                                              {"auto", stage.order == last ? "first" : "last"});
+    if (channels != "auto") stage.order = channels == "last" ? last : Order{};
   }
 }
 

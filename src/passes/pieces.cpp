@@ -114,10 +114,4 @@ std::optional<int> read_as_it_is(const Stages& stages, const Expr& load, const S
   return static_cast<int>(load->integer);
 }
 
-bool reads_state(const Stages& stages, const Stage& stage) {
-  return std::ranges::any_of(stage.sources(), [&](int source) {
-    return stages[source].home || stages[source].is_state || stages[source].is_carried;
-  });
-}
-
 }  // namespace dynotune::passes

@@ -21,7 +21,4 @@ std::vector<Box> boxes_of(const Stages& stages, const Stage& stage);
 /// The stage that `load` reads all of, each element at its own position in `shape`.
 std::optional<int> read_as_it_is(const Stages& stages, const ir::Expr& load, const Shape& shape);
 
-/// Whether it reads memory that is overwritten during a run, so that it cannot run any later.
-bool reads_state(const Stages& stages, const Stage& stage);
-
 }  // namespace dynotune::passes

@@ -6,10 +6,12 @@
 #include "ir/verify.h"
 #include "passes/compilation.h"
 #include "passes/concatenations.h"
+#include "passes/gates.h"
 #include "passes/graph_passes.h"
 #include "passes/padding.h"
 #include "passes/quantization/passes.h"
 #include "passes/second_stores.h"
+#include "passes/shuffled_stores.h"
 #include "passes/states.h"
 
 namespace dynotune {
@@ -45,6 +47,8 @@ std::span<const Pass> standard_passes() {
       // Before simplify, which would drop their marks.
       {"cut_custom_calls",
        [](C& c) { c.custom_calls = cut_custom_calls(c.graph, c.target, c.choices, c.remarks); }},
+      // Likewise, which would read through its slices.
+      graph_pass("find_rolls", [](C& c) { return find_rolls(c.graph); }),
       {"simplify", [](C& c) { c.graph = simplify(c.graph); }},
       graph_pass("choose_code_types", [](C& c) { return choose_code_types(c.graph); }),
       graph_pass("multiply_integers", [](C& c) { return multiply_integers(c.graph); }),
@@ -58,6 +62,9 @@ std::span<const Pass> standard_passes() {
                  [](C& c) {
                    return fuse_attention(c.graph, c.target, c.precisions, c.choices, c.remarks);
                  }),
+      graph_pass(
+          "part_gates",
+          [](C& c) { return saves_launches(c) ? Replacements() : part_gates(c.graph, c.choices); }),
       graph_pass(
           "merge_siblings",
           [](C& c) { return merge_siblings(c.graph, c.precisions, c.choices, saves_launches(c)); }),
@@ -77,6 +84,7 @@ std::span<const Pass> standard_passes() {
       // Work is free inside an epilogue, so heavy operations choose before the maps after them do.
       {"grow_epilogues", [](C& c) { grow_epilogues(*c.stages, c.choices); }},
       {"keep_chains", [](C& c) { keep_chains(*c.stages, c.target, c.choices); }},
+      {"keep_shuffles", [](C& c) { keep_shuffles(*c.stages, c.target, c.choices); }},
       {"inline_maps", [](C& c) { inline_maps(*c.stages, c.choices, saves_launches(c)); }},
       // Only now is it known when each state is last read.
       {"place_states", [](C& c) { place_states(*c.stages); }},
@@ -89,7 +97,8 @@ std::span<const Pass> standard_passes() {
       {"choose_storage_types",
        [](C& c) { choose_storage_types(*c.stages, c.graph, c.precisions, c.choices); }},
       state_pass("narrow_states", [](C& c) { narrow_states(*c.stages, c.precisions); }),
-      {"choose_layouts", [](C& c) { choose_layouts(*c.stages); }},
+      {"choose_layouts", [](C& c) { choose_layouts(*c.stages, c.choices); }},
+      {"store_shuffled", [](C& c) { store_shuffled(*c.stages, c.target, c.choices); }},
       {"place_parts", [](C& c) { place_parts(*c.stages, c.target, c.choices); }},
 
       {"make_regions", [](C& c) { c.program = make_program(*c.stages, c.graph); }},

@@ -64,7 +64,7 @@ std::vector<Pass> Probes::tested_passes() {
                 {"mark_values", [this](Compilation& c) { mark_values(c.graph); }});
   passes.insert(pass_named(passes, "make_stages"),
                 {"follow_marks", [this](Compilation& c) { follow_marks(c.graph); }});
-  passes.insert(pass_named(passes, "place_parts"),
+  passes.insert(pass_named(passes, "store_shuffled"),
                 {"probe_stages", [this](Compilation& c) { probe_stages(c); }});
   return passes;
 }

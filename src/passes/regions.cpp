@@ -45,7 +45,7 @@ Region computing(const Stage& stage) {
           .operands = stage.operands,
           .precision = stage.precision,
           .kernel = {.domain = stage.domain,
-                     .address = stage.address(reshaped_axes(stage.domain, stage.shape)),
+                     .address = stage.address(stage.position()),
                      .value = stage.value,
                      .condition = stage.valid}};
 }

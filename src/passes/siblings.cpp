@@ -1,6 +1,8 @@
 #include <algorithm>
+#include <set>
 
 #include "ir/transform.h"
+#include "passes/gates.h"
 #include "passes/graph_passes.h"
 
 namespace dynotune::passes {
@@ -15,6 +17,7 @@ const Knob kMergeSiblings({
     .help = "Merge products of one activation with several weights, such as Q, K and V.",
     .per_site = true,
     .gain = 0.002,
+    .site_gain = 0.03,
     .rebuild = Rebuild::retime,
 });
 
@@ -25,21 +28,6 @@ struct Sibling {
   /// Over the product's axes.
   Expr bias = ir::real_constant(DType::f32, 0);
 };
-
-/// The body of the one map that reads `value`, over `value`'s own axes, if it reads it in order.
-std::optional<Expr> pointwise_reader(const ir::Graph& graph, const Readers& readers, Value value) {
-  const auto reader = readers.sole(value);
-  const Shape& shape = graph[value].shape;
-  if (!reader || graph[*reader].as<ir::Map>() == nullptr || is_view(graph, *reader) ||
-      element_count(graph[*reader].shape) != element_count(shape)) {
-    return std::nullopt;
-  }
-  const Expr body = body_at(graph, *reader, reshaped_axes(shape, graph[*reader].shape));
-  const bool in_order = std::ranges::all_of(ir::loads_in({body}), [&](const Expr& load) {
-    return source_of(load) != value || reads_in_order(load, shape, shape);
-  });
-  return in_order && body->reduce_depth == 0 ? std::optional(body) : std::nullopt;
-}
 
 /// Nothing if merging would cost the product an epilogue beyond its bias.
 std::optional<Sibling> as_sibling(const ir::Graph& graph, const Readers& readers, Value product) {
@@ -59,6 +47,29 @@ std::optional<Sibling> as_sibling(const ir::Graph& graph, const Readers& readers
     }
   }
   return std::nullopt;
+}
+
+/// The pointwise maps that follow from `product`, as far as an activation function reaches.
+std::set<Value> maps_after(const ir::Graph& graph, const Readers& readers, Value product) {
+  constexpr size_t kMostMaps = 24;
+  std::set<Value> maps{product};
+  for (auto each = maps.begin(); each != maps.end() && maps.size() < kMostMaps; ++each) {
+    for (const Value reader : readers.of(*each)) {
+      const auto* map = reader == Readers::kOutput ? nullptr : graph[reader].as<ir::Map>();
+      if (map != nullptr && map->body->reduce_depth == 0 && !is_view(graph, reader) &&
+          element_count(graph[reader].shape) == element_count(graph[product].shape))
+        maps.insert(reader);
+    }
+  }
+  return maps;
+}
+
+/// Whether pointwise work joins the two products, as it does a gate and what it gates.
+bool gate_each_other(const ir::Graph& graph, const Readers& readers, Value first, Value second) {
+  const std::set<Value> maps = maps_after(graph, readers, first);
+  return graph[first].shape == graph[second].shape &&
+         std::ranges::any_of(maps_after(graph, readers, second),
+                             [&](Value map) { return maps.contains(map); });
 }
 
 void merge(ir::Graph& graph, const std::vector<Sibling>& siblings, Replacements& replacements) {
@@ -101,6 +112,8 @@ Replacements merge_siblings(ir::Graph& graph, const SitePrecisions& precisions, 
   constexpr size_t kMostSiblings = 8;
   const Readers readers(graph);
   std::map<Value, std::vector<Sibling>> families;
+  // Those that have epilogues to lose.
+  std::map<Value, std::vector<Sibling>> gates;
   for (int number = 0; number < graph.size(); ++number) {
     const auto value = static_cast<Value>(number);
     const ir::Node& node = graph[value];
@@ -115,12 +128,26 @@ Replacements merge_siblings(ir::Graph& graph, const SitePrecisions& precisions, 
     auto sibling = as_sibling(graph, readers, value);
     if (!sibling && fills_prologues && node.shape[0] <= kFewRows) sibling = {value, value};
     if (sibling && family.size() < kMostSiblings) family.push_back(*sibling);
+    if (!sibling) gates[node.inputs[0]].push_back({value, value});
   }
   Replacements replacements;
   for (const auto& [key, siblings] : families) {
     if (siblings.size() > 1 && choices.on(kMergeSiblings, site_of(graph[siblings[0].product]))) {
       merge(graph, siblings, replacements);
     }
+  }
+  for (auto& [key, pair] : gates) {
+    // A gate that its activation reads twice seemed to have no epilogue.
+    if (families[key].size() == 1) pair.push_back(families[key][0]);
+    std::ranges::sort(pair, {}, &Sibling::product);
+    if (pair.size() != 2) continue;
+    const ir::Node first = graph[pair[0].product];
+    // The halves that part_gates() made have one site, and it has chosen for them.
+    if (site_of(first) != site_of(graph[pair[1].product]) &&
+        !precisions.sets_apart(graph[pair[1].product], first) &&
+        gate_each_other(graph, readers, pair[0].product, pair[1].product) &&
+        merges_gate(choices, site_of(first), false))
+      merge(graph, pair, replacements);
   }
   return replacements;
 }

@@ -15,6 +15,8 @@ std::string print_work(const Stage& stage) {
   std::string text = (stage.is_joined() ? "joined" : spell(stage.value)) +
                      ir::print_valid(stage.valid) + ir::print_origins(stage.origins);
   if (stage.domain != stage.shape) text += "\n    over " + to_string(stage.domain);
+  for (size_t axis = 0; axis < stage.stored_at.size(); ++axis)
+    text += (axis == 0 ? "\n    to " : ", ") + spell(stage.stored_at[axis]);
   if (stage.operation) {
     const std::string fields = stage.operation->fields(spell);
     text += fmt::format("\n    acc = {} in {}{}{}", stage.operation->name(),
@@ -66,6 +68,7 @@ void verify_stage(const Stages& stages, const Stage& stage, int number) {
   scope.has_accumulator = stage.is_heavy();
   ir::verify(stage.value, scope);
   ir::verify(stage.valid, scope);
+  for (const ir::Expr& position : stage.stored_at) ir::verify(position, scope);
   last_source = number;
   scope.domain = stage.shape;
   if (stage.update) ir::verify(*stage.update, scope);

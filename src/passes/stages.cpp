@@ -103,6 +103,10 @@ std::set<int> Stage::sources() const {
   return numbers;
 }
 
+ir::Index Stage::position() const {
+  return stored_at.empty() ? reshaped_axes(domain, shape) : stored_at;
+}
+
 Expr Stage::address(const ir::Index& index) const {
   if (place) return ir::substitute(place->address, index);
   return sizes.empty() ? ir::dot(index, strides()) : ir::dense_position(index, sizes);
@@ -118,6 +122,30 @@ void link_stages(Stages& stages) {
       if (source != number) stages[source].readers.insert(number);
     }
   }
+}
+
+bool reads_only_constants(const Stages& stages, const Expr& expr) {
+  return std::ranges::all_of(ir::loads_in({expr}),
+                             [&](const Expr& load) { return stages[load->integer].is_constant; });
+}
+
+bool reads_state(const Stages& stages, const Stage& stage) {
+  return std::ranges::any_of(stage.sources(), [&](int source) {
+    return stages[source].home || stages[source].is_state || stages[source].is_carried;
+  });
+}
+
+bool wants_dense(const Stages& stages, const Stage& stage, const Target& target) {
+  if (!target.has_dense_libraries || !stage.is_heavy()) return false;
+  const Operand& right = stage.operands[1];
+  const bool is_ours =
+      size_of(stage.operands[0].type) <= 2 && reads_only_constants(stages, right.element);
+  return stage.operation->visit([&](const ir::MatMul&) { return !is_ours; },
+                                [&](const ir::Conv& conv) {
+                                  const bool is_depthwise = conv.groups > 1 && right.shape[1] == 1;
+                                  return !is_depthwise && (!is_ours || right.shape.size() > 4);
+                                },
+                                [](const ir::Attention&) { return false; });
 }
 
 Stages make_stages(const ir::Graph& graph, const SitePrecisions& precisions) {

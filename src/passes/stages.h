@@ -34,8 +34,10 @@ struct Stage {
   std::optional<ir::Heavy> operation;
   std::vector<Operand> operands;
   Precision precision = Precision::fp32;
-  /// What `value` is over: as many points as `shape`, in the same row-major order.
+  /// What `value` is over: as many points as `shape`, in the same row-major order unless
+  /// `stored_at` says which element each gives.
   Shape domain;
+  ir::Index stored_at;
   ir::Expr value;
   /// Size tests over the domain. Where they fail, nothing is stored.
   ir::Expr valid = ir::always();
@@ -84,6 +86,8 @@ struct Stage {
   /// The other stages that it loads.
   std::set<int> sources() const;
   Shape strides() const { return strides_in_order(shape, order); }
+  /// The element that each point of the domain gives.
+  ir::Index position() const;
   /// Of element `index`, within its buffer.
   ir::Expr address(const ir::Index& index) const;
 };
@@ -96,6 +100,12 @@ Stages make_stages(const ir::Graph& graph, const SitePrecisions& precisions);
 /// Sets every stage's readers, and drops those that no output needs.
 void link_stages(Stages& stages);
 
+bool reads_only_constants(const Stages& stages, const ir::Expr& expr);
+/// Whether it reads memory that is overwritten during a run, so that it cannot run any later.
+bool reads_state(const Stages& stages, const Stage& stage);
+/// Whether a library runs it, which would copy to or from a dense tensor.
+bool wants_dense(const Stages& stages, const Stage& stage, const Target& target);
+
 std::string print(const Stages& stages);
 /// Throws an InternalError that shows the stage at fault.
 void verify(const Stages& stages);
@@ -107,7 +117,7 @@ void grow_epilogues(Stages& stages, Choices& choices);
 void inline_maps(Stages& stages, Choices& choices, bool fills_prologues);
 void choose_storage_types(Stages& stages, const ir::Graph& graph, const SitePrecisions& precisions,
                           Choices& choices);
-void choose_layouts(Stages& stages);
+void choose_layouts(Stages& stages, Choices& choices);
 Program make_program(const Stages& stages, const ir::Graph& graph);
 
 }  // namespace dynotune::passes

@@ -51,6 +51,20 @@ std::set<std::string> kernel_sites(const Runtime& runtime) {
   return sites;
 }
 
+TEST(CustomCuts, AConcatenationWaitsForThePartsThatFollowAKernel) {
+  const Writer writer = Writer()
+                            .input("x", {"24", "24"})
+                            .weight("w", waves({24, 24}, 0.7))
+                            .node("MatMul", {"x", "w"}, {"h"})
+                            .node("Mine", {"h", "x"}, {"first", ""})
+                            .node("MatMul", {"first", "w"}, {"late"})
+                            .node("Concat", {"h", "late"}, {"both"}, attribute("axis", 0))
+                            .node("MatMul", {"both", "w"}, {"y"})
+                            .output("y");
+  const auto runtime = expect_same_results(model_with(writer), {{{"x", waves({24, 24}, 0.3)}}});
+  EXPECT_EQ(first_plan(*runtime).aliases.size(), 3);
+}
+
 TEST(CustomCuts, KernelsChainWithProductsViewsAndEachOther) {
   const Writer writer = Writer()
                             .input("x", {"24", "24"})

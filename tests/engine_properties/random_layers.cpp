@@ -248,14 +248,56 @@ std::string concatenated(ModelGrower& g, const Activation& x) {
   return layer(g.one_in(4) ? b.node("Tanh", {join(parts)}) : join(parts), depth, g.size());
 }
 
+/// A product whose result is split into digits that are reordered, and perhaps rolled.
+std::string shuffled(ModelGrower& g, const Activation& x) {
+  if (x.rank() < 2 || x.rank() > 4 || x.shape.back() > 300 || element_count(x.shape) > 4000)
+    return {};
+  ModelBuilder& b = g.builder();
+  if (x.rank() == 4 && x.shape[1] <= 64 && g.one_in(2)) {
+    const std::string weights =
+        g.weight({g.any_of({12, 32, 64}), x.shape[1], 1, 1}, 1.7 / std::sqrt(x.shape[1]));
+    return b.node("DepthToSpace", {b.node("Conv", {x.name, weights})},
+                  {{"blocksize", 2}, {"mode", g.any_of({"CRD", "DCR"})}});
+  }
+  Shape split = x.shape;
+  split.back() = g.any_of({2, 8});
+  split.push_back(g.any_of({3, 8}));
+  const std::string product = linear(g, x.name, x.shape.back(), split.back() * split.end()[-2]);
+  std::string y = b.node("Reshape", {product, b.integers(split)});
+  const int axis = g.below(std::ssize(split));
+  if (const std::int64_t turn = g.below(split[axis]); turn > 0) {
+    const auto part = [&](std::int64_t from, std::int64_t to) {
+      return b.node("Slice", {y, b.integers({from}), b.integers({to}), b.integers({axis})});
+    };
+    y = b.node("Concat", {part(turn, split[axis]), part(0, turn)}, {{"axis", axis}});
+  }
+  y = b.node("Reshape", {transposed(g, {y, split}), b.integers({-1, split.back()})});
+  if (g.one_in(2)) y = b.node("Add", {y, g.weight({split.back()})});
+  return linear(g, y, split.back(), g.size());
+}
+
+std::string gated(ModelGrower& g, const Activation& x) {
+  if (x.rank() == 0 || x.shape.back() > 300) return {};
+  ModelBuilder& b = g.builder();
+  const std::int64_t width = g.any_of({8, 24});
+  const std::string both = linear(g, x.name, x.shape.back(), 2 * width);
+  const bool is_packed = !g.one_in(3);
+  const auto half = [&](std::int64_t first) {
+    return is_packed ? b.node("Slice", {both, b.integers({first}), b.integers({first + width}),
+                                        b.integers({-1})})
+                     : linear(g, x.name, x.shape.back(), width);
+  };
+  return b.node("Mul", {half(0), activation(g, {half(width)})});
+}
+
 }  // namespace
 
 const std::vector<Layer>& all_layers() {
   static const std::vector<Layer> kLayers{
-      activation, activation, activation,    arithmetic,    arithmetic,  arithmetic,
-      transposed, reshaped,   along_an_axis, along_an_axis, reduced,     normalised,
-      normalised, multiplied, multiplied,    attention,     attention,   convolved,
-      convolved,  convolved,  pooled,        concatenated,  concatenated};
+      activation,   activation,    activation,    arithmetic, arithmetic, arithmetic, transposed,
+      reshaped,     along_an_axis, along_an_axis, reduced,    normalised, normalised, multiplied,
+      multiplied,   attention,     attention,     convolved,  convolved,  convolved,  pooled,
+      concatenated, concatenated,  shuffled,      gated};
   return kLayers;
 }
 

@@ -166,6 +166,18 @@ inline Layers dense_block() {
   return net.finish(net.conv("head", net.graph.concat(parts, 1), 8, 1));
 }
 
+/// A gated layer from one product, then a pixel shuffle.
+inline Layers gated_upsampling() {
+  Layers net;
+  const ir::Value both = net.conv("gated", net.input("x", {1, 3, 4, 4}), 32, 1);
+  const ir::Value gate = net.apply(ir::Op::sigmoid, net.graph.slice(both, 1, 16, 16));
+  const ir::Value deep =
+      net.conv("widen", net.apply(ir::Op::mul, net.graph.slice(both, 1, 0, 16), gate), 32, 3);
+  const ir::Value cells =
+      net.graph.transpose(net.graph.reshape(deep, {8, 2, 2, 4, 4}), {0, 3, 1, 4, 2});
+  return net.finish(net.conv("head", net.graph.reshape(cells, {1, 8, 8, 8}), 8, 3));
+}
+
 inline double relative_l2(const Tensor& got, const Tensor& wanted) {
   double error = 0;
   double norm = 0;

@@ -2,6 +2,8 @@
 
 #include <gmock/gmock.h>
 
+#include <cstring>
+
 #include "base/error.h"
 #include "ir/evaluate.h"
 #include "passes/layers.h"
@@ -50,10 +52,27 @@ TensorMap outputs_of(const Program& program, const Layers& net) {
                           : Tensor(buffer.type, {buffer.count}));
   }
   for (const Port& port : program.inputs) tensors[port.buffer] = net.inputs.at(port.name);
+  // A part of a concatenation is copied out of the whole for each region, and back.
+  const auto place_of = [&](int buffer) -> char* {
+    const auto alias = program.aliases.find(buffer);
+    if (alias == program.aliases.end() || alias->second.whole == buffer) return nullptr;
+    const Tensor& whole = tensors[alias->second.whole];
+    return static_cast<char*>(whole.mutable_data()) + alias->second.offset * size_of(whole.type());
+  };
   for (const PlacedRegion& placed : program.regions) {
     std::vector<Tensor> own;
-    for (const int buffer : placed.buffers) own.push_back(tensors[buffer]);
-    ir::evaluate_kernel(placed.region.as_loop(), own);
+    for (const int buffer : placed.buffers) {
+      if (const auto place = place_of(buffer))
+        std::memcpy(tensors[buffer].mutable_data(), place, tensors[buffer].bytes().size());
+      own.push_back(tensors[buffer]);
+    }
+    const ir::Kernel kernel = placed.region.as_loop();
+    ir::evaluate_kernel(kernel, own);
+    for (const ir::Store& store : kernel.stores()) {
+      const Tensor& written = own[store.buffer];
+      if (const auto place = place_of(placed.buffers[store.buffer]))
+        std::memcpy(place, written.data(), written.bytes().size());
+    }
   }
   TensorMap outputs;
   for (const Port& port : program.outputs) outputs[port.name] = tensors[port.buffer];
@@ -73,6 +92,29 @@ TEST(Passes, ATransformerBlockIsFourProductsOneAttentionAndTwoNorms) {
                   "matmul 8x64 by 64x64", "reduce 2x4x64", "matmul 8x64 by 64x128",
                   "matmul 8x128 by 128x64", "reduce 2x4x64"));
   EXPECT_LT(error_of(program, net), 1e-5);
+}
+
+TEST(Passes, ASecondStoreGoesIntoAConcatenation) {
+  Layers net;
+  const ir::Value normed = net.norm(net.input("x", {6, 32}));
+  const ir::Value bounded = net.apply(ir::Op::tanh, normed);
+  const ir::Value sum = net.apply(ir::Op::add, net.linear("fc", bounded, 32), normed);
+  net.finish(net.linear("head", net.graph.concat({sum, bounded}, 1), 8));
+  const Program program = lowered(net, "");
+  EXPECT_THAT(work_of(program),
+              ElementsAre("reduce 6x32", "matmul 6x32 by 32x32", "matmul 6x64 by 64x8"));
+  EXPECT_LT(error_of(program, net), 1e-5);
+}
+
+TEST(Passes, LargeBoxesOfAConcatenationAreAKernelEach) {
+  const auto work_for = [](std::int64_t rows) {
+    Layers net;
+    const ir::Value both =
+        net.graph.concat({net.input("a", {rows, 32}), net.input("b", {rows, 32})}, 1);
+    return work_of(lowered(net.finish(net.linear("fc", both, 8)), ""));
+  };
+  EXPECT_THAT(work_for(16), ElementsAre("map 16x64", HasSubstr("matmul")));
+  EXPECT_THAT(work_for(8192), ElementsAre("map 8192x32", "map 8192x32", HasSubstr("matmul")));
 }
 
 TEST(Passes, ConvolutionsTakeTheirActivationsGatesAndResiduals) {
