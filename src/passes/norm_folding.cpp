@@ -20,8 +20,9 @@ using ir::Op;
 
 const Knob kFoldNorm({
     .name = "fuse:norm",
-    .values = {"on", "off"},
-    .help = "Fold a layer or RMS norm into the products on either side of it.",
+    .values = {"auto", "on", "off"},
+    .help = "Fold a layer or RMS norm into the products on either side of it; auto folds "
+            "small ones, whose time is that of a launch.",
     .per_site = true,
     .gain = 0.01,
     .site_gain = 0.1,
@@ -30,6 +31,13 @@ const Knob kFoldNorm({
 
 /// Every tile of the next product adds up a row's sums again.
 constexpr std::int64_t kWidestFolded = 4096;
+/// Above this, the longer epilogues cost more than the norm's own kernel.
+constexpr std::int64_t kMostFoldedElements = 1'250'000;
+
+bool folds(Choices& choices, const std::string& site, bool usually) {
+  const std::string form = choose_among(choices, kFoldNorm, site, {"auto", usually ? "off" : "on"});
+  return form == "auto" ? usually : form == "on";
+}
 
 bool is_narrow_product(const Region& region) {
   return region.as<ir::MatMul>() != nullptr && region.kernel.domain.size() == 2 &&
@@ -255,7 +263,10 @@ void fold_norms(Program& program, Choices& choices) {
     const auto norm = RowNorm::of(nest->region);
     auto folder = norm ? std::optional(NormFolder(program, *nest, *norm)) : std::nullopt;
     PlacedRegion* maker = folder ? folder->find_maker() : nullptr;
-    if (maker == nullptr || !choices.on(kFoldNorm, nest->site)) {
+    // The plans of a range share their packed weights, which a folded norm changes.
+    const bool usually =
+        program.extents.empty() && element_count(nest->region.kernel.domain) <= kMostFoldedElements;
+    if (maker == nullptr || !folds(choices, nest->site, usually)) {
       ++nest;
       continue;
     }

@@ -78,7 +78,7 @@ def test_a_norm_stays_if_it_is_an_output_or_the_route_says_so(tmp_path):
 @pytest.mark.parametrize("norm, residual", list(zip(NORMS, "nsns", strict=True)))
 def test_any_tactic_runs_a_folded_norm(device, norm, residual, tactic):
     model = block(norm, residual)
-    route = f"-build:effort=0 -tactic={tactic}"
+    route = f"-fuse:norm=on -build:effort=0 -tactic={tactic}"
     engine = dynotune.build(
         model, device=device, precision="fp16", route=route, dims={"batch": "3", "length": "77"}
     )
@@ -90,7 +90,9 @@ def test_any_tactic_runs_a_folded_norm(device, norm, residual, tactic):
 def test_a_folded_norm_takes_a_range(device, norm, residual):
     model = block(norm, residual)
     dims = {"batch": "5..16", "length": "33..64"}
-    engine = dynotune.build(model, device=device, precision="fp16", dims=dims)
+    engine = dynotune.build(
+        model, device=device, precision="fp16", dims=dims, route="-fuse:norm=on"
+    )
     engine.run({"x": np.full((16, 64, WIDTH), np.nan, np.float32)})
     assert_agrees(engine, model, [(16, 64), (5, 33), (11, 47)])
     assert engine.compilations == 0

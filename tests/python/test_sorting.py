@@ -102,6 +102,7 @@ def assert_suppresses_alike(engine, model, shape):
     [
         ((2, 3, 2500), 50, 0.25, 0),
         ((1, 1, 700), 2**63 - 1, None, 0),
+        ((1, 1, 9001), 2**63 - 1, 0.1, 0),
         ((4, 70, 130), 33, 0.9, 1),
         ((1, 2, 9), 1, 0.1, 0),
     ],
@@ -144,6 +145,8 @@ def test_a_sort_and_a_greedy_scan_are_still_found_after_the_passes(precision):
         y = NonMaxSuppression(boxes, scores, most, overlap, least) }""")
     engine = dynotune.build(model, device="offline:sm_80", precision=precision, route=UNTIMED)
     assert {"merge_sort:1024", "speculate:32"} <= tactics_of(engine)
+    # The matrix of overlaps, and the scan.
+    assert [step["tactic"] for step in steps_of(engine)].count("speculate:32") == 2
 
 
 def test_a_sort_over_ranges_is_still_found_after_the_passes():

@@ -112,7 +112,7 @@ std::string kinds_of(const AttentionCase& attention) {
   const auto backend = cpu::make_backend();
   Choices choices({});
   Emitter emitter(*backend, choices, region.buffers);
-  const View table = cuda::KeyBlocks(region).emit_table(128, 128, emitter);
+  const View table = cuda::KeyBlocks(region).emit_tables(128, 128, emitter).kinds;
   const std::int64_t steps = ceil_div(attention.keys, 128);
   const std::int64_t count = emitter.buffers()[table.buffer].count;
   const ir::Expr at = ir::variable(0, count);
@@ -124,15 +124,15 @@ std::string kinds_of(const AttentionCase& attention) {
                                     random_contents(region), *backend);
   std::string letters;
   for (std::int64_t k = 0; k < count; ++k)
-    letters += fmt::format("{}{}", k > 0 && k % steps == 0 ? " " : "", "-mp"[kinds.integer(k)]);
+    letters += fmt::format("{}{}", k > 0 && k % steps == 0 ? " " : "", "-mpb"[kinds.integer(k)]);
   return letters;
 }
 
-TEST(KeyBlocks, AreEmptyMaskedOrPlain) {
+TEST(KeyBlocks, AreEmptyMaskedPlainOrBinary) {
   using enum AttentionCase::Mask;
-  EXPECT_EQ(kinds_of({1, 2, 401, 401, 8, causal}), "m--- pm-- ppm- pppm");
+  EXPECT_EQ(kinds_of({1, 2, 401, 401, 8, causal}), "b--- pb-- ppb- pppb");
   // The last tile has queries that see no key, and so weigh them all alike.
-  EXPECT_EQ(kinds_of({1, 1, 430, 391, 8, window}), "mmm- mmmm -mmm mmmm");
+  EXPECT_EQ(kinds_of({1, 1, 430, 391, 8, window}), "bbb- bbbb -bbb bbbb");
   EXPECT_EQ(kinds_of({1, 1, 100, 200, 8, additive}), "mm");
 }
 

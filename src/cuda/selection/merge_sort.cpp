@@ -46,7 +46,11 @@ class MergeSort {
                        : fmt::format("sort_tile(block, {}, key_at, write);",
                                      writer.value(
                                          ir::last_in_order(sort_.key->type, sort_.is_descending))));
-    emit_printed(writer, helpers, sort_.rows * blocks, threads, merges, emitter_);
+    emit_printed(writer, helpers,
+                 {.grid = {static_cast<unsigned>(sort_.rows * blocks), 1, 1},
+                  .threads = static_cast<unsigned>(threads),
+                  .wants_l1 = merges},
+                 emitter_);
     run_ = run;
     length_ = kept[1];
   }

@@ -17,16 +17,13 @@ inline void print_lambda(codegen::SourceWriter& writer, std::string_view name,
 
 /// Adds a kernel that waits for its inputs, and then runs what `writer` has printed.
 inline void emit_printed(codegen::SourceWriter& writer, std::string_view helpers,
-                         std::int64_t blocks, int threads, bool wants_l1, Emitter& emitter) {
-  emit_kernel(
-      emitter,
-      fmt::format("{}extern \"C\" __global__ void __launch_bounds__({}) {}({}) {{\n"
-                  "  wait_for_inputs();\n  let_next_kernel_start();\n{}}}\n",
-                  helpers, threads, codegen::kCudaEntry, writer.parameter_list(), writer.take()),
-      writer.arguments(),
-      {.grid = {static_cast<unsigned>(blocks), 1, 1},
-       .threads = static_cast<unsigned>(threads),
-       .wants_l1 = wants_l1});
+                         const Launch& launch, Emitter& emitter) {
+  emit_kernel(emitter,
+              fmt::format("{}extern \"C\" __global__ void __launch_bounds__({}) {}({}) {{\n"
+                          "  wait_for_inputs();\n  let_next_kernel_start();\n{}}}\n",
+                          helpers, launch.threads, codegen::kCudaEntry, writer.parameter_list(),
+                          writer.take()),
+              writer.arguments(), launch);
 }
 
 }  // namespace dynotune::cuda

@@ -1,7 +1,9 @@
 // The tactic for a greedy scan, such as NonMaxSuppression's: a reduction over what it has stored
-// decides whether each step stores. speculation.cuh has the kernel.
+// decides whether each step stores. speculation.cuh has the kernel. A Suppression settles its first
+// steps faster.
 #include "cuda/providers.h"
 #include "cuda/selection/source.h"
+#include "cuda/selection/suppression.h"
 #include "ir/early_exit.h"
 #include "ir/transform.h"
 
@@ -37,6 +39,8 @@ void emit_speculation(const ir::Kernel& kernel, int warps, Emitter& emitter) {
   const auto in_block = [&](const ir::Expr& expr) {
     return shared_by_lanes(ir::substitute(expr, ir::unflatten(point, kernel.domain)), lane);
   };
+  const std::optional<Suppression> suppression = Suppression::of(kernel);
+  const int marks = suppression ? suppression->emit_marks(emitter) : 0;
   const int threads = warps * kWarpLanes;
   codegen::SourceWriter writer(emitter.buffers(),
                                {.sharing = fmt::format("1, {}, {}", kWarpLanes, threads)});
@@ -45,6 +49,8 @@ void emit_speculation(const ir::Kernel& kernel, int warps, Emitter& emitter) {
   writer.line(fmt::format("{} value = 0;", codegen::value_type(value)));
   writer.bind(point, "point");
   writer.bind(lane, "lane");
+  writer.line("int first = 0;");
+  if (suppression) suppression->print_scan(writer, point, marks, warps);
   print_lambda(writer, "can_still_store", kernel.step(), in_block(ir::can_still_store(kernel)));
 
   writer.open("const auto attempt = [&](int step) -> bool");
@@ -61,11 +67,16 @@ void emit_speculation(const ir::Kernel& kernel, int warps, Emitter& emitter) {
   writer.bind(value, "value");
   writer.store(kernel.buffer, {{address, value}});
   writer.close(";");
-  writer.line(
-      fmt::format("speculate<{}>({}, can_still_store, attempt, commit);", warps, kernel.steps));
-  emit_printed(writer,
+  writer.line(fmt::format("speculate<{}>(first, {}, can_still_store, attempt, commit);", warps,
+                          kernel.steps));
+  const std::string helpers =
 #include "embedded/speculation.cuh.inc"
-               , element_count(kernel.domain), threads, true, emitter);
+      ;
+  emit_printed(writer, helpers + Suppression::helpers(),
+               {.grid = {static_cast<unsigned>(element_count(kernel.domain)), 1, 1},
+                .threads = static_cast<unsigned>(threads),
+                .wants_l1 = true},
+               emitter);
 }
 
 std::vector<Tactic> offer_speculation(const TacticRequest& request) {

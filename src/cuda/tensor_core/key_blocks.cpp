@@ -14,6 +14,14 @@ using ir::Op;
 
 /// A key whose offset is this far below its row's best has no weight. Masks add -10000 or less.
 constexpr double kMaskDepth = 9000;
+/// An offset this low leaves nothing of the product that it is added to.
+constexpr double kAbsorbingOffset = -1e30;
+/// Among a lane's bits: one of its keys needs more than a bit.
+constexpr std::int64_t kNotBinary = std::int64_t{1} << 32;
+
+Expr entry_of(const View& view, const ir::Index& index, DType type = DType::f32) {
+  return ir::load(view.buffer, type, {ir::dot(index, view.strides)});
+}
 
 bool is_accumulator(const Expr& load) { return load->integer == ir::kAccumulator; }
 bool has_product(const Expr& expr) {
@@ -76,14 +84,49 @@ double KeyBlocks::plain_scale() const {
   return parts_ && (needs_table() || ir::is_always(parts_->is_plain)) ? parts_->scale : 0;
 }
 
-View KeyBlocks::emit_table(std::int64_t tile_queries, std::int64_t step_keys,
-                           Emitter& emitter) const {
+Expr KeyBlocks::key_counts() const {
+  const Expr key = ir::axis_variables(ir::Attention::score_shape(shapes_of(region_.operands)))[3];
+  const Expr& key_count = region_.as<ir::Attention>()->key_count;
+  return key_count.defined() ? key < key_count : ir::always();
+}
+
+Expr KeyBlocks::offset() const {
+  return select(key_counts(), cast(parts_->offset, DType::f32),
+                ir::identity_of(Op::max, DType::f32));
+}
+
+View KeyBlocks::emit_bits(const Shape& by_row, std::int64_t step_keys, const View& bests,
+                          Emitter& emitter) const {
+  const std::int64_t keys = region_.operands[1].shape[2];
+  const Shape shape{by_row[0], by_row[1], by_row[2], by_row[3], 4};
+  const ir::Index at = ir::axis_variables(shape);
+  const Expr best = entry_of(bests, {at[0], at[1], at[2]});
+  const auto number = [](std::int64_t value) { return ir::integer_constant(DType::i64, value); };
+  const Expr word = ir::reduce(Op::bit_or, step_keys / 8, [&](const Expr& pair) {
+    Expr both = number(0);
+    for (const int side : {0, 1}) {
+      const Expr key = at[3] * step_keys + pair * 8 + at[4] * 2 + side;
+      const ir::Index place{at[0], at[1], at[2], min(key, keys - 1)};
+      const Expr own = ir::substitute(offset(), place);
+      const Expr has_weight = key < keys && !equal(own, ir::identity_of(Op::max, DType::f32)) &&
+                              !(own < best - kMaskDepth);
+      const Expr is_simple =
+          equal(own, best) && (ir::substitute(parts_->is_plain, place) || best <= kAbsorbingOffset);
+      const Expr bit = ir::binary(Op::shift_left, number(1), cast(pair * 2 + side, DType::i64));
+      both = both || select(has_weight, select(is_simple, bit, number(kNotBinary)), number(0));
+    }
+    return both;
+  });
+  return emitter.materialize(DType::i64, shape, word);
+}
+
+BlockTables KeyBlocks::emit_tables(std::int64_t tile_queries, std::int64_t step_keys,
+                                   Emitter& emitter) const {
   const Shape whole = ir::Attention::score_shape(shapes_of(region_.operands));
   const ir::Index position = ir::axis_variables(whole);
-  const Expr& key_count = region_.as<ir::Attention>()->key_count;
   const Expr lowest = ir::identity_of(Op::max, DType::f32);
-  const Expr counts = key_count.defined() ? position[3] < key_count : ir::always();
-  const Expr offset = select(counts, cast(parts_->offset, DType::f32), lowest);
+  const Expr counts = key_counts();
+  const Expr offset = this->offset();
 
   Shape by_row{1, 1, 1, ceil_div(whole[3], step_keys)};
   for (size_t axis = 0; axis < 3; ++axis) {
@@ -102,9 +145,6 @@ View KeyBlocks::emit_table(std::int64_t tile_queries, std::int64_t step_keys,
                                          select(over_step(Op::bit_and, counts && parts_->is_plain),
                                                 -lowest, min(over_step(Op::max, offset), FLT_MAX)));
 
-  const auto entry_of = [](const View& view, const ir::Index& index) {
-    return ir::load(view.buffer, DType::f32, {ir::dot(index, view.strides)});
-  };
   const auto peak_of = [&](const Expr& entry) { return select(equal(entry, -lowest), 0, entry); };
   const auto best_of = [&](const ir::Index& row) {
     return ir::reduce(Op::max, by_row[3], [&](const Expr& step) {
@@ -113,7 +153,11 @@ View KeyBlocks::emit_table(std::int64_t tile_queries, std::int64_t step_keys,
   };
   const Shape rows{by_row[0], by_row[1], by_row[2]};
   std::optional<View> bests;
-  if (rows[2] > 1) bests = emitter.materialize(DType::f32, rows, best_of(ir::axis_variables(rows)));
+  std::optional<View> bits;
+  if (rows[2] > 1) {
+    bests = emitter.materialize(DType::f32, rows, best_of(ir::axis_variables(rows)));
+    bits = emit_bits(by_row, step_keys, *bests, emitter);
+  }
 
   Shape by_tile = by_row;
   by_tile[2] = ceil_div(by_row[2], tile_queries);
@@ -133,10 +177,16 @@ View KeyBlocks::emit_table(std::int64_t tile_queries, std::int64_t step_keys,
   const auto number = [](BlockKind kind) {
     return ir::integer_constant(DType::u8, static_cast<int>(kind));
   };
-  return emitter.materialize(
-      DType::u8, by_tile,
-      select(is_empty, number(BlockKind::empty),
-             select(is_plain, number(BlockKind::plain), number(BlockKind::masked))));
+  const Expr is_binary = !bits ? !ir::always() : over_rows([&](const Expr& row) {
+    Expr all = ir::always();
+    for (int lane = 0; lane < 4; ++lane)
+      all = all && entry_of(*bits, {at[0], at[1], row, at[3], lane}, DType::i64) < kNotBinary;
+    return all;
+  });
+  const Expr other = select(is_binary, number(BlockKind::binary), number(BlockKind::masked));
+  const Expr kind =
+      select(is_empty, number(BlockKind::empty), select(is_plain, number(BlockKind::plain), other));
+  return {emitter.materialize(DType::u8, by_tile, kind), bests, bits};
 }
 
 }  // namespace dynotune::cuda

@@ -87,9 +87,11 @@ struct LongAttention : AttentionWork {
 
   void emit(const LongTiling& tiling, const GpuInfo& gpu, Emitter& emitter) const {
     const HeadMaps maps(region, emitter);
-    const View kinds = blocks.needs_table()
-                           ? blocks.emit_table(tiling.queries(), tiling.step_keys, emitter)
-                           : View{.strides = Shape(4)};
+    const BlockTables tables = blocks.needs_table()
+                                   ? blocks.emit_tables(tiling.queries(), tiling.step_keys, emitter)
+                                   : BlockTables{.kinds = {.strides = Shape(4)}};
+    const View& kinds = tables.kinds;
+    const Shape row_strides = tables.bests ? tables.bests->strides : Shape(3);
     const RunCode tiled_score = score_with_tiled_constants(emitter);
     const DType type = region.operands[0].type;
     TemplateKernel kernel(Template::long_attention, emitter, {&tiled_score, &epilogue});
@@ -105,7 +107,10 @@ struct LongAttention : AttentionWork {
                 {"kHasKinds", blocks.needs_table()},
                 {"kKindsOfBatch", kinds.strides[0]},
                 {"kKindsOfHead", kinds.strides[1]},
-                {"kKindsOfTile", kinds.strides[2]}});
+                {"kKindsOfTile", kinds.strides[2]},
+                {"kHasBits", tables.bits.has_value()},
+                {"kRowsOfBatch", row_strides[0]},
+                {"kRowsOfHead", row_strides[1]}});
     kernel.add_to_config(
         fmt::format("static constexpr float kPlainScale = {:a};", blocks.plain_scale()));
     kernel.add_to_config(wgmma_function("multiply_keys", {tiling.step_keys, type}));
@@ -115,16 +120,19 @@ struct LongAttention : AttentionWork {
                                            .left_in_registers = true}));
     tiled_score.print(kernel.writer(), "Score", "tc::head_in_section<Config>()");
     epilogue.print(kernel.writer(), "Epilogue", "tc::head_in_section<Config>()");
-    const std::string table =
-        blocks.needs_table() ? kernel.writer().pointer(kinds.buffer) : "nullptr";
-    kernel.emit(fmt::format("tc::long_attention<Config>(map0, map1, map2, {}, Score{{arguments}}, "
-                            "Epilogue{{arguments}})",
-                            table),
-                {.grid = {static_cast<unsigned>(heads * tiles(tiling)), 1, 1},
-                 .threads = static_cast<unsigned>(32 * tiling.warps()),
-                 .shared_bytes = static_cast<unsigned>(shared_bytes(tiling)),
-                 .tensor_maps = maps.add_to(kernel, tiling.step_keys)},
-                tiling.residents);
+    std::vector<std::string> pointers;
+    for (const auto& table :
+         {blocks.needs_table() ? std::optional(kinds) : std::nullopt, tables.bests, tables.bits})
+      pointers.push_back(table ? kernel.writer().pointer(table->buffer) : "nullptr");
+    kernel.emit(
+        fmt::format("tc::long_attention<Config>(map0, map1, map2, {{{}}}, Score{{arguments}}, "
+                    "Epilogue{{arguments}})",
+                    fmt::join(pointers, ", ")),
+        {.grid = {static_cast<unsigned>(heads * tiles(tiling)), 1, 1},
+         .threads = static_cast<unsigned>(32 * tiling.warps()),
+         .shared_bytes = static_cast<unsigned>(shared_bytes(tiling)),
+         .tensor_maps = maps.add_to(kernel, tiling.step_keys)},
+        tiling.residents);
   }
 };
 

@@ -131,8 +131,8 @@ void RunCode::print_store(SourceWriter& writer, const std::vector<Expr>& results
   const Expr first = store_->address - space_.lane();
   const std::int64_t unit = std::min<std::int64_t>(space_.lanes, 16 / size_of(result_type_));
   if ((value_->type == DType::f32 || ir::is_code(value_->type)) &&
-      !first.depends_on(space_.lane()) && ir::alignment_of(first, unit) == unit &&
-      !store_->condition.depends_on(space_.lane())) {
+      space_.lanes * size_of(result_type_) >= 4 && !first.depends_on(space_.lane()) &&
+      ir::alignment_of(first, unit) == unit && !store_->condition.depends_on(space_.lane())) {
     const std::string pointer = writer.pointer(store_->buffer, true);
     const std::string offset = writer.value(first);
     writer.line(fmt::format("tc::store_words({} + {}, {{{}}}, is_real && {});", pointer, offset,

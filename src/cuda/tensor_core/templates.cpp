@@ -39,6 +39,9 @@ constexpr const char* kHopperAttentionText =
 constexpr const char* kHopperHeadsText =
 #include "embedded/tc_hopper_heads.cuh.inc"
     ;
+constexpr const char* kKeyStreamText =
+#include "embedded/tc_key_stream.cuh.inc"
+    ;
 constexpr const char* kLongAttentionText =
 #include "embedded/tc_long_attention.cuh.inc"
     ;
@@ -62,8 +65,9 @@ std::string template_source(Template which) {
     return common + kSoftmaxText + kWarpText + kHopperText + kSplitAttentionText;
   if (which == Template::warp_attention)
     return common + kSoftmaxText + kWarpText + kWarpAttentionText;
-  return common + kSoftmaxText + kHopperText + kHopperHeadsText +
-         (which == Template::long_attention ? kLongAttentionText : kHopperAttentionText);
+  const std::string heads = common + kSoftmaxText + kHopperText + kHopperHeadsText;
+  if (which == Template::long_attention) return heads + kKeyStreamText + kLongAttentionText;
+  return heads + kHopperAttentionText;
 }
 
 }  // namespace dynotune::cuda

@@ -78,8 +78,9 @@ struct WindowConv {
         900.0 * ceil_div(staged_pixels(tiling) * tiling.groups * pieces, 32 * 8 * tiling.warps) +
         ceil_div(tiling.items(), tiling.warps) *
             (600 + steps * (20 + tiling.slabs * filter_tiles * 8.0));
-    const double cycles =
-        std::hypot(tiles * block, std::ceil(tiles / residents(tiling, gpu)) * one_warp);
+    constexpr double kMeasuredOverCounted = 1.8;
+    const double cycles = std::hypot(kMeasuredOverCounted * tiles * block,
+                                     std::ceil(tiles / residents(tiling, gpu)) * one_warp);
     return 0.64 +
            overlapped(cycles / kCyclesPerMicrosecond, memory_microseconds(product, epilogue));
   }

@@ -4,121 +4,9 @@
 // since the groups take turns at the tensor cores.
 //
 // A table may tell the steps of a tile apart: those that the mask empties are left out, and those
-// that it leaves alone never read it. Scores come in runs of two, and results of four.
+// that it leaves alone never read it. Most others read a bit for each score. Scores come in runs of
+// two, and results of four.
 namespace tc {
-
-// As key_blocks.h numbers them.
-enum BlockKind { kEmptyBlock, kMaskedBlock, kPlainBlock };
-
-// Blocks go through a section of heads whose keys fit L2, the last queries first: under a causal
-// mask those take longest.
-template <class C>
-TC_INLINE int head_in_section() {
-  return blockIdx.x / (C::kSectionHeads * C::kTiles) * C::kSectionHeads +
-         blockIdx.x % C::kSectionHeads;
-}
-
-template <class C>
-struct KeyStream {
-  static constexpr int kKeySlices = ceil_div(C::kKeyChunks, 4);
-  static constexpr int kValueSlices = ceil_div(C::kResultRuns, 16);
-  static constexpr int kQuerySliceBytes = 64 * 128;
-  static constexpr int kSliceBytes = C::kStepKeys * 128;
-  static constexpr int kStagesOffset = C::kGroups * kKeySlices * kQuerySliceBytes;
-  static constexpr int kStageBytes = (kKeySlices + kValueSlices) * kSliceBytes;
-  static constexpr int kBarrierOffset = kStagesOffset + C::kStages * kStageBytes;
-  static constexpr int kBarriers = 4 * C::kStages + 1;
-  enum Operand { kKeys, kValues };
-
-  unsigned char* memory;
-  int key_count;
-  unsigned base = shared_address(memory);
-  int head = head_in_section<C>() % C::kHeads;
-  int batch = head_in_section<C>() / C::kHeads;
-  int tile = C::kTiles - 1 - blockIdx.x / C::kSectionHeads % C::kTiles;
-
-  TC_INLINE int first_query(int group) const { return (tile * C::kGroups + group) * 64; }
-  TC_INLINE unsigned queries(int group) const {
-    return base + group * kKeySlices * kQuerySliceBytes;
-  }
-  // A visit is a step that is taken, counted from 0.
-  TC_INLINE unsigned rows(Operand operand, unsigned visit) const {
-    return base + kStagesOffset + visit % C::kStages * kStageBytes +
-           operand * kKeySlices * kSliceBytes;
-  }
-  TC_INLINE unsigned barrier(int number) const { return base + kBarrierOffset + number * 8; }
-  TC_INLINE unsigned filled(Operand operand, unsigned visit) const {
-    return barrier(operand * C::kStages + visit % C::kStages);
-  }
-  TC_INLINE unsigned emptied(Operand operand, unsigned visit) const {
-    return filled(operand, visit) + 2 * C::kStages * 8;
-  }
-  TC_INLINE static unsigned parity(unsigned visit) { return visit / C::kStages % 2; }
-  // The queries have landed, and the list is made.
-  TC_INLINE unsigned ready() const { return barrier(4 * C::kStages); }
-
-  // The number of visits, then twice each one's step, plus 1 if it is plain.
-  TC_INLINE int* list() const {
-    return reinterpret_cast<int*>(memory + kBarrierOffset + kBarriers * 8);
-  }
-  TC_INLINE int steps() const { return ceil_div(key_count, C::kStepKeys); }
-  TC_INLINE int visits() const { return C::kHasKinds ? list()[0] : steps(); }
-  TC_INLINE int step_of(int visit) const { return C::kHasKinds ? list()[1 + visit] / 2 : visit; }
-  TC_INLINE bool is_plain(int visit) const {
-    constexpr bool kIsWhole = !C::kKeysVary && C::kKeys % C::kStepKeys == 0;
-    return C::kPlainScale > 0 && (kIsWhole || (step_of(visit) + 1) * C::kStepKeys <= key_count) &&
-           (!C::kHasKinds || list()[1 + visit] % 2 == 1);
-  }
-
-  TC_INLINE void make_list(const unsigned char* kinds) const {
-    const int lane = threadIdx.x % 32;
-    kinds += batch * C::kKindsOfBatch + head * C::kKindsOfHead + tile * C::kKindsOfTile;
-    int count = 0;
-    for (int step = lane; step - lane < steps(); step += 32) {
-      const int kind = step < steps() ? kinds[step] : kEmptyBlock;
-      const unsigned taken = __ballot_sync(~0u, kind != kEmptyBlock);
-      const int place = count + __popc(taken & ((1u << lane) - 1));
-      if (kind != kEmptyBlock) list()[1 + place] = 2 * step + (kind == kPlainBlock);
-      count += __popc(taken);
-    }
-    if (lane == 0 && count == 0) list()[count++ + 1] = 0;
-    if (lane == 0) list()[0] = count;
-    __syncwarp();
-  }
-
-  template <Operand kOperand>
-  TC_INLINE void copy(const TensorMap& map, int visit) const {
-    if (visit >= C::kStages) wait(emptied(kOperand, visit), parity(visit) ^ 1);
-    constexpr int kSlices = kOperand == kKeys ? kKeySlices : kValueSlices;
-    arrive_expecting(filled(kOperand, visit), kSlices * kSliceBytes);
-    copy_slices<kSlices, kSliceBytes>(
-        map, {rows(kOperand, visit), filled(kOperand, visit)}, step_of(visit) * C::kStepKeys,
-        head / (kOperand == kKeys ? C::kKeySharers : C::kValueSharers), batch);
-  }
-
-  TC_INLINE void produce(const TensorMap& query_map, const TensorMap& key_map,
-                         const TensorMap& value_map, const unsigned char* kinds) const {
-    if (elect_one()) {
-      arrive_expecting(ready(), kStagesOffset);
-#pragma unroll
-      for (int group = 0; group < C::kGroups; ++group) {
-        copy_slices<kKeySlices, kQuerySliceBytes>(query_map, {queries(group), ready()},
-                                                  first_query(group), head / C::kQuerySharers,
-                                                  batch);
-      }
-    }
-    if constexpr (C::kHasKinds) make_list(kinds);
-    if (!elect_one()) return;
-    arrive(ready());
-    const int count = visits();
-    copy<kKeys>(key_map, 0);
-#pragma unroll 1
-    for (int visit = 0; visit < count; ++visit) {
-      if (visit + 1 < count) copy<kKeys>(key_map, visit + 1);
-      copy<kValues>(value_map, visit);
-    }
-  }
-};
 
 template <class C, class Score, class Epilogue>
 struct QueryGroup {
@@ -131,6 +19,7 @@ struct QueryGroup {
   const Stream& stream;
   const Score& score;
   const Epilogue& epilogue;
+  const BlockTables& tables;
   int warp;
   int group = C::kGroups == 1 ? 0 : warp / 4;
   int lane = threadIdx.x % 32;
@@ -143,6 +32,8 @@ struct QueryGroup {
   float bases[2];
   float totals[2];
   float decays[2];
+  unsigned bits[2];
+  float bests[2];
 
   TC_INLINE void multiply_keys(int visit) {
     const auto left = describe_matrix<128>(place_of(stream.queries(group)));
@@ -203,12 +94,37 @@ struct QueryGroup {
     }
   }
 
+  TC_INLINE bool is_binary(int visit) const {
+    return C::kHasBits && stream.kind_of(visit) == kBinaryBlock;
+  }
+
+  // Before the products, so that the loads land meanwhile.
+  TC_INLINE void fetch_bits(int visit) {
+    if (!is_binary(visit)) return;
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      const long long row = stream.batch * C::kRowsOfBatch + stream.head * C::kRowsOfHead +
+                            clamped<C::kQueries, kQueryReach>(query + half * 8);
+      const long long word = (row * (kReach / C::kStepKeys) + stream.step_of(visit)) * 4 + lane % 4;
+      bits[half] = *reinterpret_cast<const unsigned*>(tables.bits + word);
+      bests[half] = tables.bests[row];
+    }
+  }
+
+  TC_INLINE void apply_bits() {
+#pragma unroll
+    for (int i = 0; i < kScores; ++i) {
+      const bool has_weight = bits[i / 2 % 2] >> (i / 4 * 2 + i % 2) & 1;
+      scores[i] = has_weight ? fmaf(scores[i], C::kPlainScale, bests[i / 2 % 2]) : minus_infinity();
+    }
+  }
+
   // Turns the scores into weights, still in float32. A plain step's scale joins the exponent's.
   TC_INLINE void weigh(int visit) {
     constexpr float kLog2e = 1.44269504f, kHeadroom = 4;
     float scale = C::kPlainScale;
     if (!stream.is_plain(visit)) {
-      apply_score(stream.step_of(visit));
+      is_binary(visit) ? apply_bits() : apply_score(stream.step_of(visit));
       scale = 1;
     }
     float offsets[2];
@@ -270,6 +186,7 @@ struct QueryGroup {
     wait(stream.ready(), 0);
     const int last = stream.visits() - 1;
     if (group == C::kGroups - 1 && last > 0) pass_turn();
+    fetch_bits(0);
     await(Stream::kKeys, 0);
     multiply_keys(0);
     wait_for_products<0>();
@@ -279,6 +196,7 @@ struct QueryGroup {
     pack();
 #pragma unroll 1
     for (int visit = 1; visit <= last; ++visit) {
+      fetch_bits(visit);
       await(Stream::kKeys, visit);
       pin_all(results);
       take_turn();
@@ -312,7 +230,7 @@ struct QueryGroup {
 
 template <class C, class Score, class Epilogue>
 TC_INLINE void long_attention(const TensorMap& queries, const TensorMap& keys,
-                              const TensorMap& values, const unsigned char* kinds,
+                              const TensorMap& values, const BlockTables& tables,
                               const Score& score, const Epilogue& epilogue) {
   extern __shared__ __align__(1024) unsigned char attention_memory[];
   using Stream = KeyStream<C>;
@@ -340,10 +258,10 @@ TC_INLINE void long_attention(const TensorMap& queries, const TensorMap& keys,
   reach<C>(kAfterWait);
   if (warp >= 4 * C::kGroups) {
     if constexpr (C::kConsumerRegisters > 0) shrink_registers<32>();
-    if (warp == 4 * C::kGroups) stream.produce(queries, keys, values, kinds);
+    if (warp == 4 * C::kGroups) stream.produce(queries, keys, values, tables.kinds);
   } else {
     if constexpr (C::kConsumerRegisters > 0) grow_registers<C::kConsumerRegisters>();
-    QueryGroup<C, Score, Epilogue>{stream, score, epilogue, warp}.run();
+    QueryGroup<C, Score, Epilogue>{stream, score, epilogue, tables, warp}.run();
   }
 }
 
