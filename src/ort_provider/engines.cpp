@@ -92,6 +92,11 @@ PartEngine build_part(const OrtGraph* part, const Values& outputs, size_t parts,
     add_later_ranges(*model, known.later_ranges(), options.loading.strict_shapes, samples);
   if (range || has_later_ranges) bindings = bindings_of(*model, samples);
   if (is_needed_now && bindings.empty()) {
+    if (known.reads_inner_tensors(*model)) {
+      fail<InputError>(
+          "the model is split, and one engine's shapes follow from what ONNX Runtime computes, so "
+          "it cannot be tuned or precompiled; the warning before this says why it is split");
+    }
     fail<InputError>(
         "tuning and precompiling need the shapes of the inputs, and the values of "
         "those that decide a shape: give the option 'shapes', 'dims' or 'samples'");

@@ -44,8 +44,9 @@ void require_unread(const Plan& plan, const std::string& input) {
   };
   if (std::ranges::none_of(plan.steps, reads)) return;
   fail<InputError>(
-      "ONNX Runtime does not pass '{}' to the engine that reads it. It leaves out inputs that "
-      "only subgraphs read, and renames tensors of models precompiled by release 0.1.0",
+      "ONNX Runtime does not pass '{}' to the engine that reads it. Before 1.27 it leaves out "
+      "inputs that only subgraphs read, and it renames tensors of models precompiled by release "
+      "0.1.0",
       input);
 }
 

@@ -156,6 +156,12 @@ std::vector<onnx::Binding> KnownInputs::bindings_for(const onnx::Model& part, Gu
   return bindings;
 }
 
+bool KnownInputs::reads_inner_tensors(const onnx::Model& part) const {
+  return std::ranges::any_of(part.inputs(), [&](const onnx::TensorSpec& input) {
+    return std::ranges::count(inputs_, input.name, &onnx::TensorSpec::name) == 0;
+  });
+}
+
 std::optional<onnx::Binding> KnownInputs::range_for(const onnx::Model& part) const {
   if (ends_.empty()) return std::nullopt;
   const auto least = binding_for(part, ends_[0], Guess::none);

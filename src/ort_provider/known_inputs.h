@@ -36,6 +36,8 @@ class KnownInputs {
   std::vector<Sample> samples_for(const onnx::Model& part, Guess guess) const;
   /// All the shapes that the option 'dims' allows `part`, if it settles each of its inputs.
   std::optional<onnx::Binding> range_for(const onnx::Model& part) const;
+  /// Whether it has an input that the model lacks.
+  bool reads_inner_tensors(const onnx::Model& part) const;
   /// The ranges of 'dims' that no input has, which may be of sizes that the model waits for.
   const std::map<std::string, ir::Range>& later_ranges() const { return later_ranges_; }
 

@@ -1,16 +1,23 @@
 #include "ort_provider/ort_api.h"
 
+#include <charconv>
+
 namespace dynotune::ort {
 namespace {
 
 const OrtApi* functions = nullptr;
+int connected_release = 0;
 
 }  // namespace
 
 bool connect(const OrtApiBase& base) {
   functions = base.GetApi(kApiVersion);
+  const std::string_view version = base.GetVersionString();
+  std::from_chars(version.begin() + version.find('.') + 1, version.end(), connected_release);
   return functions != nullptr;
 }
+
+int runtime_release() { return connected_release; }
 
 OrtStatus* refuse_old_runtime(const OrtApiBase& base) {
   return base.GetApi(1)->CreateStatus(ORT_FAIL, "Dynotune needs ONNX Runtime 1.24 or later");

@@ -21,6 +21,8 @@ inline constexpr std::uint32_t kNvidiaVendorId = 0x10DE;
 /// False if that ONNX Runtime is too old.
 bool connect(const OrtApiBase& base);
 OrtStatus* refuse_old_runtime(const OrtApiBase& base);
+/// The 26 of ONNX Runtime 1.26.
+int runtime_release();
 const OrtApi& api();
 const OrtEpApi& ep_api();
 

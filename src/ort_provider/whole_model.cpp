@@ -38,13 +38,15 @@ Values computed_outputs(const OrtGraph* graph) {
 }
 
 void require_usable_inputs(const onnx::Model& model, const Nodes& nodes) {
+  constexpr int kFirstToPassAll = 27;
   std::set<std::string> passed;
   for (const OrtNode* node : nodes) {
     for (const std::string& name : names_of(inputs_of(node))) passed.insert(name);
   }
   for (const onnx::TensorSpec& input : model.inputs()) {
-    if (!passed.contains(input.name)) {
-      fail<InputError>("ONNX Runtime would not pass '{}', which only subgraphs read", input.name);
+    if (!passed.contains(input.name) && runtime_release() < kFirstToPassAll) {
+      fail<InputError>("only subgraphs read '{}', which needs ONNX Runtime 1.{}", input.name,
+                       kFirstToPassAll);
     }
     if (input.feeds_shape && holds_data(input))
       fail<InputError>("each value of '{}' would need a plan of its own", input.name);

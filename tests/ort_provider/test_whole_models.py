@@ -178,19 +178,35 @@ def test_a_model_with_non_max_suppression_is_one_engine(case):
     case.check(case.session(), boxes=normal(1, 16, 4), x=normal(1, 3, 16))
 
 
-def test_an_input_that_only_a_branch_reads_is_never_made_up(case):
-    case.write("""(float[4,16] x, float[4,16] inside) => (float[4,16] y) {
+def test_an_input_that_only_a_branch_reads_is_never_made_up(case, capfd):
+    text = """(float[4,16] x, float[4,16] inside) => (float[4,16] y) {
       a = MatMul(x, w)
       top = ReduceMax<keepdims=0>(a)
       large = Cast<to=9>(top)
-      y = If(large) <then_branch = t () => (p) { p = Relu(inside) },
+      y = If(large) <then_branch = t () => (p) { p = MatMul(inside, inner) },
                      else_branch = e () => (q) { q = Floor(a) }>
-    }""")
+    }"""
+    case.write(text, inner=normal(16, 16))
     inputs = {"x": normal(4, 16), "inside": normal(4, 16)}
+    finished = case.session(engine=case.build_engine())
+    if int(ort.__version__.split(".")[1]) >= 27:
+        for session in (finished, case.session(), case.session(case.precompile(True))):
+            case.check(session, **inputs)
+        return
     case.check(case.session(alone=False), **inputs)
-    session = case.session(engine=case.build_engine())
-    try:
-        case.check(session, **inputs)
-    except ort.capi.onnxruntime_pybind11_state.Fail as error:
-        # Newer releases of ONNX Runtime do pass it.
-        assert "does not pass 'inside'" in str(error)
+    assert "only subgraphs read 'inside'" in capfd.readouterr().err
+    with pytest.raises(Exception, match="does not pass 'inside'"):
+        finished.run(None, inputs)
+
+
+def test_a_split_model_does_not_ask_for_samples_that_it_has(case):
+    case.write("""(float[N,16] x) => (y) {
+      a = MatMul(x, w)
+      size = Shape(a)
+      turned = Neg(size)
+      back = Abs(turned)
+      y = Reshape(a, back)
+    }""")
+    np.savez(case.folder / "x.npz", x=normal(4, 16))
+    with pytest.raises(Exception, match="the model is split"):
+        case.precompile(True, alone=False, samples=case.folder / "x.npz", op_types_to_exclude="Neg")
