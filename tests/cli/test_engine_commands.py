@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import small_model
+import waiting_model
 
 import onnx
 
@@ -158,6 +159,19 @@ def test_an_engine_of_format_2_opens_with_its_ranges_and_its_state():
     assert report("inspect", DATA / "format2.engine")["devices"][1] == "offline sm_86"
     plans = report("inspect", DATA / "format2.engine")["plans"]
     assert [plan["serves"] for plan in plans] == ["state:past=0..8 x=1x1..8x4"]
+
+
+def test_an_engine_of_format_2_runs_with_its_wait_its_operator_and_its_narrow_weights():
+    engine = DATA / "format2_waiting.engine"
+    assert [plan["segment"] for plan in report("inspect", engine)["plans"]] == [0, 1]
+    np.savez("x.npz", **(inputs := waiting_model.sample(9)))
+    flags = ["--allow-rebuild", "--device=cpu", "--strict-shapes"]
+    report("run", engine, "--inputs=x.npz", "--outputs=y.npz", *flags)
+    outputs = np.load("y.npz")
+    shifted, steps = waiting_model.expected(inputs)
+    # The weights have four bits.
+    assert 0.02 < np.abs(outputs["shifted"] - shifted).mean() < 0.3
+    np.testing.assert_array_equal(outputs["steps"], steps)
 
 
 def test_a_timing_cache_of_format_1_opens_and_keeps_its_entries():
