@@ -48,6 +48,7 @@ def test_exports_describe_the_run(bench):
     assert top["values"] == bench.expected.argmax(1).tolist()
     raw = np.fromfile(bench.folder / "y.output.4.16.Float.raw", np.float32)
     np.testing.assert_array_equal(raw, np.float32(y["values"]))
+    assert (bench.folder / "y.output.4.16.fp32.raw").read_bytes() == raw.tobytes()
 
     count, *layers = bench.json("Profile")
     assert sum(layer["percentage"] for layer in layers) == pytest.approx(100)

@@ -77,6 +77,13 @@ def test_hopper_plans_as_a_lesser_card_or_prefers_its_kernels(tmp_path):
     )
 
 
+@pytest.mark.parametrize("device", [pytest.param("cuda", id="gpu")], indirect=True)
+def test_an_untimed_plan_for_a_lesser_card_takes_the_libraries(tmp_path, device):
+    save_block(tmp_path)
+    flags = ["--precision=fp16", f"--device={device}", f"{UNTIMED} -gpu:as=sm_86"]
+    assert {"cublaslt", "cudnn"} <= families(inspect(tmp_path, "model.onnx", *flags))
+
+
 def test_a_card_loads_the_plans_of_its_kind_whatever_its_name(tmp_path):
     dynotune.build(sum_model(shape=[4096]), tmp_path / "e", device="cpu", targets="sm_86,sm_120")
 
