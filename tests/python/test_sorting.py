@@ -146,7 +146,8 @@ def test_a_sort_and_a_greedy_scan_are_still_found_after_the_passes(precision):
     engine = dynotune.build(model, device="offline:sm_80", precision=precision, route=UNTIMED)
     assert {"merge_sort:1024", "speculate:32"} <= tactics_of(engine)
     # The matrix of overlaps, and the scan.
-    assert [step["tactic"] for step in steps_of(engine)].count("speculate:32") == 2
+    (plan,) = engine.inspect()["plans"]
+    assert [step["tactic"] for step in plan["steps"]].count("speculate:32") == 2
 
 
 def test_a_sort_over_ranges_is_still_found_after_the_passes():
