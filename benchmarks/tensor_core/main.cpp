@@ -6,9 +6,9 @@
 #include "base/error.h"
 #include "cuda/backend.h"
 #include "plan/tactic_bench.h"
-#include "tensor_core/regions.h"
+#include "region/sample_regions.h"
 
-namespace dynotune::testing {
+namespace dynotune::samples {
 namespace {
 
 struct NamedLayer {
@@ -74,7 +74,7 @@ bool time_layer(const NamedLayer& layer, std::int64_t batch, Backend& backend, C
   const auto code = compile_fragments(emitted, cache, errors);
   if (!errors.empty()) fail("{}: {}", layer.name, errors.begin()->second);
 
-  TacticBench bench(backend, {});
+  TacticBench bench(backend, choices.route());
   bench.set_region(layer.region);
   const std::vector<double> expected = bench.run(fragments.back(), code);
   Fastest ours;
@@ -102,7 +102,7 @@ bool time_layer(const NamedLayer& layer, std::int64_t batch, Backend& backend, C
 }
 
 }  // namespace
-}  // namespace dynotune::testing
+}  // namespace dynotune::samples
 
 int main(int count, char** words) try {
   using namespace dynotune;
@@ -114,9 +114,9 @@ int main(int count, char** words) try {
       backend->device().model);
   bool is_right = true;
   for (const std::int64_t batch : {1, 32}) {
-    for (const auto& layer : testing::common_layers(batch)) {
+    for (const auto& layer : samples::common_layers(batch)) {
       if (count > 1 && layer.name.find(words[1]) == std::string::npos) continue;
-      is_right &= testing::time_layer(layer, batch, *backend, choices);
+      is_right &= samples::time_layer(layer, batch, *backend, choices);
     }
   }
   return is_right ? 0 : 1;

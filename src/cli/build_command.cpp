@@ -21,7 +21,7 @@ class BuildCommand : public Command {
     options
         .add("--target", targets_,
              "Build for these instead of a device that is here; the file runs on any card of each")
-        .shown_as("sm_86,sm_90,cpu");
+        .shown_as("sm_86,costs.json,cpu");
     options.add("--compact", is_compact_,
                 "Store in 16 bits the weights that the route multiplies narrow");
     options.add("--no-check", skips_check_, "Do not check a narrow precision on the --inputs");

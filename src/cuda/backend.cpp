@@ -14,6 +14,7 @@
 #include "cuda/providers.h"
 #include "cuda/staged_copies.h"
 #include "device/capture.h"
+#include "device/cost_file.h"
 #include "device/nvrtc.h"
 #include "device/usable_gpus.h"
 #include "dynotune_version.h"
@@ -267,10 +268,13 @@ class CudaBackend : public Backend {
   /// The knob is not recorded, so that no search tries it.
   const GpuInfo& planned_for(const Choices& choices) const {
     const std::string profile = choices.peek(kActAs);
-    if (profile == kActAs.fallback()) return gpu_;
-    const int capability = std::stoi(profile.substr(profile.find('_') + 1));
-    const std::scoped_lock lock(lesser_mutex_);
-    return lesser_.try_emplace(capability, acting_as(gpu_, capability)).first->second;
+    const int capability = profile == kActAs.fallback()
+                               ? gpu_.capability
+                               : std::stoi(profile.substr(profile.find('_') + 1));
+    const std::scoped_lock lock(planned_mutex_);
+    if (const auto found = planned_.find(capability); found != planned_.end()) return found->second;
+    const GpuInfo gpu = acting_as(gpu_, capability);
+    return planned_[capability] = info_.can_run ? with_cached_costs(gpu) : gpu;
   }
 
   std::unique_ptr<ContextScope> scope_if_present() const {
@@ -281,9 +285,9 @@ class CudaBackend : public Backend {
   DeviceInfo info_;
   std::shared_ptr<StepLoader> loader_;
   StagedCopies staged_{info_.ordinal};
-  mutable std::mutex lesser_mutex_;
+  mutable std::mutex planned_mutex_;
   /// Tactics refer to these.
-  mutable std::map<int, GpuInfo> lesser_;
+  mutable std::map<int, GpuInfo> planned_;
 };
 
 }  // namespace
@@ -295,7 +299,11 @@ std::shared_ptr<Backend> make_backend(int ordinal) {
 }
 
 std::shared_ptr<Backend> make_offline_backend(int capability) {
-  GpuInfo gpu = typical_gpu(capability);
+  return make_offline_backend(typical_gpu(capability));
+}
+
+std::shared_ptr<Backend> make_offline_backend(GpuInfo gpu) {
+  gpu.name = typical_gpu(gpu.capability).name;
   require_supported(gpu);
   return std::make_shared<CudaBackend>(std::move(gpu), -1);
 }

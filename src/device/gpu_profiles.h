@@ -1,11 +1,14 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <vector>
 
 // What a GPU offers, as data. Plans are made for a profile, and run on any card that has it.
 namespace dynotune::cuda {
+
+struct GpuCosts;
 
 struct GpuInfo {
   std::string name;
@@ -17,13 +20,19 @@ struct GpuInfo {
   double peak_bytes_per_second = 0;
   double peak_clock_hz = 0;
   int driver_version = 0;
+  /// While it acts as a lesser card, its real capability.
+  int own_capability = 0;
+  /// Null unless `dynotune fit-costs` has measured this card.
+  std::shared_ptr<const GpuCosts> fitted_costs;
 
   bool has_fp8() const { return capability >= 89; }
   /// Thread block clusters, and programmatic dependent launch.
   bool has_clusters() const { return capability >= 90; }
   bool has_wgmma() const { return capability == 90; }
   /// Whether our cost models were fitted to such a card.
-  bool has_fitted_costs() const { return capability == 90; }
+  bool has_fitted_costs() const { return capability == 90 || fitted_costs; }
+  /// How many blocks that take `shared_bytes` each fit the shared memory of a multiprocessor.
+  int blocks_in_shared_memory(int shared_bytes) const;
 
   /// "sm_90", "sm_80".
   std::string profile() const;

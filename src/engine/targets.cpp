@@ -5,7 +5,8 @@
 
 #include "base/error.h"
 #include "base/log.h"
-#include "device/gpu_profiles.h"
+#include "cuda/backend.h"
+#include "device/cost_file.h"
 #include "device/nvrtc.h"
 #include "engine/calibration.h"
 #include "engine/devices.h"
@@ -17,14 +18,19 @@ namespace {
 
 constexpr std::string_view kProfilePrefix = "sm_";
 
+bool is_cost_file(const std::string& target) { return target.ends_with(".json"); }
+
 /// Empty for the CPU.
 std::optional<cuda::GpuInfo> gpu_named(const std::string& target) {
   if (target == "cpu") return std::nullopt;
+  if (is_cost_file(target)) return cuda::read_costs(target);
   const std::string digits = target.substr(std::min(kProfilePrefix.size(), target.size()));
   if (!target.starts_with(kProfilePrefix) || digits.size() < 2 || digits.size() > 3 ||
       digits.find_first_not_of("0123456789") != std::string::npos) {
-    fail<InputError>("unknown target '{}'; use cpu, or a GPU's capability such as {}", target,
-                     fmt::join(cuda::known_profiles(), ", "));
+    fail<InputError>(
+        "unknown target '{}'; use cpu, a .json file of `dynotune fit-costs`, or a GPU's capability "
+        "such as {}",
+        target, fmt::join(cuda::known_profiles(), ", "));
   }
   return cuda::typical_gpu(std::stoi(digits));
 }
@@ -86,6 +92,7 @@ Calibration calibration_for(const std::shared_ptr<const onnx::Model>& model,
 
 std::vector<std::string> parse_targets(const std::vector<std::string>& texts) {
   std::vector<std::string> targets;
+  std::map<int, std::string> by_capability;
   for (const std::string& text : texts) {
     std::istringstream list(text + ",");
     for (std::string target; std::getline(list >> std::ws, target, ',');) {
@@ -93,6 +100,10 @@ std::vector<std::string> parse_targets(const std::vector<std::string>& texts) {
         open_target(target);
         if (const std::string fault = cuda::beyond_nvrtc(gpu->capability); !fault.empty())
           fail<InputError>("{}", fault);
+        const std::string& first = by_capability.try_emplace(gpu->capability, target).first->second;
+        if (first != target)
+          fail<InputError>("targets '{}' and '{}' are both {}; give one", first, target,
+                           gpu->profile());
       }
       if (std::ranges::count(targets, target) == 0) targets.push_back(target);
     }
@@ -101,6 +112,7 @@ std::vector<std::string> parse_targets(const std::vector<std::string>& texts) {
 }
 
 std::shared_ptr<Backend> open_target(const std::string& target) {
+  if (is_cost_file(target)) return cuda::make_offline_backend(cuda::read_costs(target));
   return open_device(gpu_named(target) ? "offline:" + target : target);
 }
 
@@ -127,7 +139,7 @@ EngineImage build_for_targets(const std::shared_ptr<const onnx::Model>& model,
                               const std::vector<std::string>& targets) {
   EngineImage image = build_target({{}, model, calibration_for(model, samples, route, targets)},
                                    bindings_of(*model, samples), route, targets.at(0), samples);
-  add_targets(image, route, targets);
+  add_targets(image, route, {targets.begin() + 1, targets.end()});
   return image;
 }
 
@@ -135,7 +147,8 @@ void add_targets(EngineImage& image, const Route& route, const std::vector<std::
   for (const std::string& target : targets) {
     const DeviceInfo device = open_target(target)->device();
     const auto is_same = [&](const DevicePlans& each) { return each.device_model == device.model; };
-    if (std::ranges::any_of(image.devices(), [&](const DevicePlans& each) {
+    // Plans do not say which costs they were made with.
+    if (!is_cost_file(target) && std::ranges::any_of(image.devices(), [&](const DevicePlans& each) {
           return is_same(each) && each.versions == device.versions && each.plans[0].plan &&
                  each.plans.size() >= image.plans.size();
         })) {

@@ -3,7 +3,8 @@
 #include "engine/compiler.h"
 #include "engine/samples.h"
 
-// Plans for devices that need not be present. A target is a GPU's profile, such as sm_86, or cpu.
+// Plans for devices that need not be present. A target is a GPU's profile, such as sm_86, a
+// file of one card's fitted costs, or cpu.
 namespace dynotune {
 
 /// The distinct targets in texts such as "sm_86,sm_89". Throws InputError for an unknown one.
@@ -20,7 +21,8 @@ EngineImage build_for_targets(const std::shared_ptr<const onnx::Model>& model,
                               const std::vector<Sample>& samples, const Route& route,
                               const std::vector<std::string>& targets);
 
-/// Adds plans for each target that `image` has none for, by `route` and with its calibration.
+/// Adds plans for each target that `image` has none for, or that has costs of its own, by `route`
+/// and with its calibration.
 void add_targets(EngineImage& image, const Route& route, const std::vector<std::string>& targets);
 
 /// As build_for_samples, with plans for `targets` too. What only they can do, such as fp8, is left

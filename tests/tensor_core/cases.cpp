@@ -7,7 +7,6 @@
 
 #include "base/error.h"
 #include "ir/evaluate.h"
-#include "tensor_core/regions.h"
 
 namespace dynotune::testing {
 namespace {
@@ -56,6 +55,9 @@ std::vector<KernelCase> kernel_cases() {
       {"fp8_conv", ConvCase{{2, 80, 9, 7}, {48, 80, 3, 3}, 1, 1}.in(DType::f8e4m3).region(), 4, "",
        2e-3},
       {"fp16_sums", MatMulCase{600, 136, 200}.region(), 2, "-gemm:accumulate=fp16", 3e-3},
+      {"deep_bfloat_matmul", MatMulCase{45, 1930, 70, gelu, DType::bf16}.region(), 132, "", 6e-3},
+      {"deep_fp8_matmul", MatMulCase{40, 2064, 72, bias, DType::f8e4m3}.region(), 132, "", 2e-3},
+      {"wide_window_conv", ConvCase{{2, 16, 70}, {40, 16, 35}, 1, 17}.region()},
       {"conv_3x3", ConvCase{{2, 72, 9, 7}, {40, 72, 3, 3}, 1, 1, residual}.region()},
       {"persistent_conv", ConvCase{{3, 72, 14, 15}, {24, 72, 3, 3}, 1, 1}.region(), 2},
       {"strided_conv", ConvCase{{3, 24, 19, 12}, {72, 24, 3, 3}, 2, 1}.region()},

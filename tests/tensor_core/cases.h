@@ -2,8 +2,14 @@
 
 #include "cuda/tensor_core/estimated_tactic.h"
 #include "plan/fragment.h"
+#include "region/sample_regions.h"
 
 namespace dynotune::testing {
+
+using samples::AttentionCase;
+using samples::ConvCase;
+using samples::Finish;
+using samples::MatMulCase;
 
 struct KernelCase {
   std::string name;

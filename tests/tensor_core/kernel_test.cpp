@@ -7,7 +7,6 @@
 #include "cuda/backend.h"
 #include "cuda/tensor_core/key_blocks.h"
 #include "tensor_core/cases.h"
-#include "tensor_core/regions.h"
 
 namespace dynotune::testing {
 namespace {
@@ -76,6 +75,20 @@ class Kernels : public ::testing::TestWithParam<KernelCase> {
     return fragments;
   }
 
+  void expect_right_results(const cuda::GpuInfo& gpu, size_t count) {
+    const Region& region = GetParam().region;
+    const auto backend = cuda::make_backend(0);
+    const std::vector<Fragment> fragments = emit_varied(gpu, count, *backend);
+    if (fragments.empty()) GTEST_SKIP() << "this GPU has no kernel for it";
+    const Code code = compile_all(fragments, *backend);
+    const Tensor expected = expected_result(region);
+    const std::vector<Tensor> contents = random_contents(region);
+    for (size_t k = 0; k < fragments.size(); ++k) {
+      const Tensor result = run_fragment(region, fragments[k], code, contents, *backend);
+      EXPECT_LT(error_of(result, expected), GetParam().tolerance) << tactics_[k].name;
+    }
+  }
+
   std::vector<Tactic> tactics_;
 };
 
@@ -91,19 +104,31 @@ TEST_P(Kernels, CompileForHopperAndAmpere) {
   }
 }
 
+TEST(SplitProducts, CompileInEveryTypeAndEndInAKernelThatAdds) {
+  const auto backend = cuda::make_offline_backend(89);
+  std::vector<Fragment> fragments;
+  for (const DType type : {DType::f16, DType::bf16, DType::i8, DType::f8e4m3}) {
+    const Region region = MatMulCase{45, 4096, 70, Finish::gelu, type}.region();
+    Choices choices({});
+    const auto all = cuda::tensor_core_candidates({region, choices, gpu_with(89), -1, 3});
+    const auto split = std::ranges::find_if(all, [](const cuda::EstimatedTactic& each) {
+      return each.tactic.is_named("mma:32x32:w2x1x2") && each.tactic.name.ends_with(":k3");
+    });
+    ASSERT_NE(split, all.end()) << name_of(type);
+    fragments.push_back(emit_fragment(region, split->tactic, *backend, choices));
+    EXPECT_EQ(fragments.back().steps.size(), 2);
+  }
+  EXPECT_NO_THROW(compile_all(fragments, *backend));
+}
+
 TEST_P(GpuKernels, MatchTheEvaluator) {
   if (cuda::gpu_count() == 0) GTEST_SKIP() << "no GPU";
-  const Region& region = GetParam().region;
-  const auto backend = cuda::make_backend(0);
-  const std::vector<Fragment> fragments = emit_varied(cuda::gpu_info(0), 8, *backend);
-  if (fragments.empty()) GTEST_SKIP() << "this GPU has no kernel for it";
-  const Code code = compile_all(fragments, *backend);
-  const Tensor expected = expected_result(region);
-  const std::vector<Tensor> contents = random_contents(region);
-  for (size_t k = 0; k < fragments.size(); ++k) {
-    const Tensor result = run_fragment(region, fragments[k], code, contents, *backend);
-    EXPECT_LT(error_of(result, expected), GetParam().tolerance) << tactics_[k].name;
-  }
+  expect_right_results(cuda::gpu_info(0), 8);
+}
+
+TEST_P(GpuKernels, MatchItAsALesserCard) {
+  if (cuda::gpu_count() == 0 || !cuda::gpu_info(0).has_clusters()) GTEST_SKIP() << "no greater GPU";
+  expect_right_results(cuda::acting_as(cuda::gpu_info(0), 89), 14);
 }
 
 /// For each tile of 128 queries, a letter for each step of 128 keys.

@@ -6,7 +6,6 @@
 #include "cuda/tensor_core/pitched_product.h"
 #include "ir/evaluate.h"
 #include "tensor_core/cases.h"
-#include "tensor_core/regions.h"
 
 namespace dynotune::testing {
 namespace {

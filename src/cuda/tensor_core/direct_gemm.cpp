@@ -73,15 +73,16 @@ struct DirectGemm {
     return true;
   }
 
-  double estimate(const DirectTiling& tiling, const GpuInfo& gpu) const {
+  CostModel cost_model(const DirectTiling& tiling, const GpuInfo& gpu) const {
     const std::int64_t busy = product.busy(blocks(tiling));
     const double tiles = ceil_div(busy, gpu.multiprocessors);
     const double warp_chunks = rounds(tiling) * tiling.batch;
     const double chunks = warp_chunks * tiling.warps();
     const double slabs = tiling.warp_rows / 8.0;
     const double elements = tiling.rows() * tiling.columns;
-    const double late =
-        1 - room_for_next(gpu.multiprocessors * tiling.residents(), busy) / rounds(tiling);
+    const double early =
+        gpu.has_clusters() ? room_for_next(gpu.multiprocessors * tiling.residents(), busy) : 0;
+    const double late = 1 - early / rounds(tiling);
     const int loads = input.fetched_loads();
     const double moves = chunks * slabs * loads * (loads > 4 ? 0.84 : 8) +
                          chunks * tiling.columns * (0.05 + 0.72 * late) +
@@ -93,12 +94,18 @@ struct DirectGemm {
         rounds(tiling) * 800 + (tiling.warps_deep > 1 ? 390 : 0) +
         warp_chunks * slabs * (tiling.columns / 8.0 + 2 * (loads + input.instructions())) * 6.2 +
         elements / tiling.warps() * (epilogue.instructions() + 4) / 45;
-    const double cycles = std::hypot(tiles * overlapped(moves, arithmetic),
-                                     std::ceil(tiles / tiling.residents()) * one_warp);
+    const double waves = std::ceil(tiles / tiling.residents());
     // A GPU starts about a thousand blocks in a microsecond.
     const double starts = blocks(tiling) / 1000.0;
-    return 0.64 + overlapped(overlapped(cycles / kCyclesPerMicrosecond, starts),
-                             memory_microseconds(product, epilogue));
+    return [=, traffic = Traffic(product, epilogue)](const GpuCosts& costs) {
+      const double cycles =
+          std::hypot(tiles * overlapped(moves * costs.direct_move_factor,
+                                        arithmetic * costs.direct_arithmetic_factor),
+                     waves * one_warp * costs.direct_latency_factor);
+      return costs.direct_launch +
+             overlapped(overlapped(cycles / costs.cycles_per_microsecond, starts),
+                        traffic.microseconds(costs));
+    };
   }
 
   /// [band][chunk][2 x 2 instructions][8 x 4 lanes][2 x 2 registers][2 elements]
@@ -188,11 +195,11 @@ std::vector<EstimatedTactic> direct_gemm_candidates(const Product& product, cons
     if (tiling.shared_bytes() > gpu.shared_bytes_per_block / 2 || gemm->blocks(tiling) > 1 << 30) {
       continue;
     }
-    candidates.push_back({{fmt::format("direct:{}x{}:w{}:k{}", tiling.rows(), tiling.columns,
-                                       tiling.warps_down, tiling.warps_deep),
-                           [gemm, tiling](Emitter& emitter) { gemm->emit(tiling, emitter); }},
-                          gemm->estimate(tiling, gpu),
-                          "direct"});
+    candidates.push_back(
+        estimated({fmt::format("direct:{}x{}:w{}:k{}", tiling.rows(), tiling.columns,
+                               tiling.warps_down, tiling.warps_deep),
+                   [gemm, tiling](Emitter& emitter) { gemm->emit(tiling, emitter); }},
+                  gemm->cost_model(tiling, gpu), gpu, "direct"));
   }
   return candidates;
 }

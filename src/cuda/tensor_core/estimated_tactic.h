@@ -5,8 +5,12 @@
 
 #include "cuda/providers.h"
 #include "cuda/tensor_core/product.h"
+#include "device/gpu_costs.h"
 
 namespace dynotune::cuda {
+
+/// One tactic's microseconds on a GPU with such constants.
+using CostModel = std::function<double(const GpuCosts&)>;
 
 /// A tactic before the choice of which few are worth timing.
 struct EstimatedTactic {
@@ -15,7 +19,15 @@ struct EstimatedTactic {
   double microseconds = 0;
   /// Candidates of one kind are alike, and so are the model's errors about them.
   std::string kind;
+  /// Empty for the kernels that only Hopper has.
+  CostModel model;
 };
+
+inline EstimatedTactic estimated(Tactic tactic, CostModel model, const GpuInfo& gpu,
+                                 std::string kind) {
+  const double microseconds = model(costs_of(gpu));
+  return {std::move(tactic), microseconds, std::move(kind), std::move(model)};
+}
 
 /// Every workable candidate of our GEMM and attention kernels, in no order.
 std::vector<EstimatedTactic> tensor_core_candidates(const TacticRequest& request);

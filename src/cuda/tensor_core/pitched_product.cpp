@@ -103,7 +103,7 @@ PitchedProduct pitched(const Product& product) {
 int PitchedProduct::row_bytes() const {
   const std::int64_t bytes = channels * element_bytes();
   if (bytes <= 32) return 32;
-  return bytes <= 64 ? 64 : 128;
+  return bytes <= 64 ? 64 : most_row_bytes;
 }
 
 PitchedProduct PitchedProduct::with_lines_merged() const {

@@ -16,6 +16,8 @@ struct PitchedProduct : Product {
   std::function<View(Emitter&)> place_input;
   /// What that step writes; 0 if the input is read in place.
   std::int64_t copied_bytes = 0;
+  /// 64 halves a stage, for a GPU with little shared memory.
+  int most_row_bytes = 128;
 
   bool is_windowed() const { return !y.is_pointwise() || !x.is_pointwise(); }
   /// The kernels walk through the channels in slices of this many bytes, and take every tap of a

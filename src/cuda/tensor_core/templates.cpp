@@ -18,6 +18,9 @@ constexpr const char* kGemmText =
 constexpr const char* kWarpText =
 #include "embedded/tc_warp.cuh.inc"
     ;
+constexpr const char* kWarpOperandsText =
+#include "embedded/tc_warp_operands.cuh.inc"
+    ;
 constexpr const char* kWarpGemmText =
 #include "embedded/tc_warp_gemm.cuh.inc"
     ;
@@ -51,7 +54,7 @@ constexpr const char* kSplitAttentionText =
 std::string template_source(Template which) {
   const std::string common = kCommonText;
   if (which == Template::hopper_gemm) return common + kHopperText + kGemmPipelineText + kGemmText;
-  if (which == Template::warp_gemm) return common + kWarpText + kWarpGemmText;
+  if (which == Template::warp_gemm) return common + kWarpText + kWarpOperandsText + kWarpGemmText;
   if (which == Template::direct_gemm) return common + kWarpText + kDirectGemmText;
   if (which == Template::stream_gemm) return common + kWarpText + kStreamGemmText;
   if (which == Template::split_attention)

@@ -49,7 +49,7 @@ struct WarpAttention : AttentionWork {
                (score.fetched_registers() * 2 * slabs + score.column_registers());
   }
 
-  double estimate(const AttentionTiling& tiling, const GpuInfo& gpu) const {
+  CostModel cost_model(const AttentionTiling& tiling, const GpuInfo& gpu) const {
     const double blocks = ceil_div(heads * tiles(tiling), gpu.multiprocessors);
     const double residents = std::min(residents_with(registers(tiling), tiling.warps()),
                                       gpu.shared_bytes_per_block / shared_bytes(tiling));
@@ -62,8 +62,12 @@ struct WarpAttention : AttentionWork {
     const double copies = blocks * keys * chunks * 0.7;
     // The rest is fitted to short sequences.
     const double long_surcharge = keys > 512 ? 1.5 : 1;
-    return 0.9 + (long_surcharge * std::hypot(work, copies) + std::ceil(blocks / residents) * 900) /
-                     kCyclesPerMicrosecond;
+    return [=, waves = std::ceil(blocks / residents)](const GpuCosts& costs) {
+      const double busy =
+          std::hypot(work * costs.flash_work_factor, copies * costs.flash_copy_factor);
+      return costs.flash_launch + (long_surcharge * busy + waves * costs.flash_wave_cycles) /
+                                      costs.cycles_per_microsecond;
+    };
   }
 
   void print_operands(codegen::SourceWriter& writer, const std::vector<PlainRows>& operands,
@@ -156,11 +160,11 @@ std::vector<EstimatedTactic> warp_attention_candidates(const Region& region, con
         kernel->registers(tiling) > registers_per_thread(tiling.warps())) {
       continue;
     }
-    candidates.push_back({{fmt::format("flash:{}x{}:w{}x{}", tiling.queries(), tiling.keys(),
-                                       tiling.query_warps, tiling.key_warps),
-                           [kernel, tiling](Emitter& emitter) { kernel->emit(tiling, emitter); }},
-                          kernel->estimate(tiling, gpu),
-                          fmt::format("flash {}", tiling.queries())});
+    candidates.push_back(
+        estimated({fmt::format("flash:{}x{}:w{}x{}", tiling.queries(), tiling.keys(),
+                               tiling.query_warps, tiling.key_warps),
+                   [kernel, tiling](Emitter& emitter) { kernel->emit(tiling, emitter); }},
+                  kernel->cost_model(tiling, gpu), gpu, fmt::format("flash {}", tiling.queries())));
   }
   return candidates;
 }

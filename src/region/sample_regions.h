@@ -6,8 +6,9 @@
 #include "ir/transform.h"
 #include "region/program.h"
 
-// Regions as the passes leave them. Buffer 0 is the result, and weights are stored as operands.
-namespace dynotune::testing {
+// Regions as the passes leave them, for timing and testing tactics with no model. Buffer 0 is the
+// result, and weights are stored as operands.
+namespace dynotune::samples {
 
 enum class Finish : std::uint8_t { bias, relu, gelu, silu, residual, codes, sums };
 
@@ -186,4 +187,4 @@ struct AttentionCase {
   }
 };
 
-}  // namespace dynotune::testing
+}  // namespace dynotune::samples

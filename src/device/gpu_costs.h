@@ -1,0 +1,72 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "device/gpu_profiles.h"
+
+namespace dynotune::cuda {
+
+/// The constants of the cost models that rank the tilings of the kernels that every GPU has. The
+/// defaults are fitted to an H200. Times are in microseconds unless they are named as cycles.
+struct GpuCosts {
+  double cycles_per_microsecond = 1700;
+  /// Up to this many bytes of activations stay in L2 from one kernel to the next.
+  double cached_bytes = 36e6;
+  double cached_bytes_per_microsecond = 5e6;
+  double streamed_bytes_per_microsecond = 4.2e6;
+  double weight_bytes_per_microsecond = 3.5e6;
+  /// Of a kernel that only passes over its data.
+  double pass_launch = 1.65;
+  double pass_bytes_per_microsecond = 1.26e6;
+
+  // The factors of `direct` and `flash` multiply cycles that are counted for an H200.
+  double direct_launch = 0.64;
+  double direct_move_factor = 1;
+  double direct_arithmetic_factor = 1;
+  double direct_latency_factor = 1;
+  double flash_launch = 0.9;
+  double flash_work_factor = 1;
+  double flash_copy_factor = 1;
+  double flash_wave_cycles = 900;
+
+  double mma_launch = 2.2;
+  /// Of one mma instruction, on one of a multiprocessor's four tensor cores.
+  double mma_half_cycles = 6.5;
+  double mma_int8_cycles = 6.5;
+  double mma_fp8_cycles = 16;
+  /// Of one ldmatrix, and of each 512 bytes copied, on one multiprocessor.
+  double mma_fragment_cycles = 4;
+  double mma_copy_cycles = 9;
+  /// For copies of rows shorter than a cache line.
+  double mma_short_row_factor = 1.15;
+  /// What a warp waits for each step's barrier, each chunk's fragments, and a copy to land.
+  double mma_step_cycles = 60;
+  double mma_chunk_cycles = 30;
+  double mma_landing_cycles = 800;
+  /// What a block takes to start and to end.
+  double mma_block_cycles = 1000;
+  /// Of a warp, for each instruction of the epilogue and each 512 bytes that it moves.
+  double mma_finish_cycles = 1.5;
+  double mma_store_cycles = 16;
+  /// Of the kernel that adds a split's sums.
+  double split_launch = 2;
+  double split_bytes_per_microsecond = 3e6;
+};
+
+struct CostConstant {
+  std::string_view name;
+  double GpuCosts::* member = nullptr;
+  /// Otherwise timings cannot tell it from the others.
+  bool is_fitted = true;
+};
+
+std::span<const CostConstant> cost_constants();
+
+/// Fitted to an H200 that acts as sm_86.
+GpuCosts costs_without_hopper();
+
+/// Those fitted to this card, or else an H200's, scaled by NVIDIA's figures for the two.
+GpuCosts costs_of(const GpuInfo& gpu);
+
+}  // namespace dynotune::cuda
