@@ -28,10 +28,13 @@ std::span<const CostConstant> cost_constants() {
       {"mma_fragment_cycles", &GpuCosts::mma_fragment_cycles},
       {"mma_copy_cycles", &GpuCosts::mma_copy_cycles},
       {"mma_short_row_factor", &GpuCosts::mma_short_row_factor},
+      {"mma_copy_bytes_per_cycle", &GpuCosts::mma_copy_bytes_per_cycle},
       {"mma_step_cycles", &GpuCosts::mma_step_cycles},
-      {"mma_chunk_cycles", &GpuCosts::mma_chunk_cycles},
+      {"mma_window_cycles", &GpuCosts::mma_window_cycles},
       {"mma_landing_cycles", &GpuCosts::mma_landing_cycles},
       {"mma_block_cycles", &GpuCosts::mma_block_cycles},
+      {"mma_exchange_cycles", &GpuCosts::mma_exchange_cycles},
+      {"mma_unhidden_share", &GpuCosts::mma_unhidden_share},
       {"mma_finish_cycles", &GpuCosts::mma_finish_cycles},
       {"mma_store_cycles", &GpuCosts::mma_store_cycles},
       {"split_launch", &GpuCosts::split_launch},
@@ -42,7 +45,16 @@ std::span<const CostConstant> cost_constants() {
 }
 
 GpuCosts costs_without_hopper() {
-  return {.direct_launch = 1.8, .flash_launch = 2, .mma_launch = 1.6};
+  return {.cached_bytes_per_microsecond = 3.8e6,
+          .streamed_bytes_per_microsecond = 3.2e6,
+          .weight_bytes_per_microsecond = 4.3e6,
+          .pass_launch = 1.6,
+          .pass_bytes_per_microsecond = 1.6e6,
+          .direct_launch = 2.1,
+          .direct_move_factor = 1.45,
+          .direct_arithmetic_factor = 0.7,
+          .flash_launch = 2,
+          .flash_wave_cycles = 1000};
 }
 
 }  // namespace dynotune::cuda

@@ -30,28 +30,35 @@ struct GpuCosts {
   double flash_copy_factor = 1;
   double flash_wave_cycles = 900;
 
-  double mma_launch = 2.2;
-  /// Of one mma instruction, on one of a multiprocessor's four tensor cores.
+  double mma_launch = 1.5;
+  /// Of one mma instruction, on one of a multiprocessor's four tensor cores. With fp16 sums it
+  /// takes as long as in int8.
   double mma_half_cycles = 6.5;
-  double mma_int8_cycles = 6.5;
+  double mma_int8_cycles = 6;
   double mma_fp8_cycles = 16;
   /// Of one ldmatrix, and of each 512 bytes copied, on one multiprocessor.
-  double mma_fragment_cycles = 4;
-  double mma_copy_cycles = 9;
+  double mma_fragment_cycles = 4.5;
+  double mma_copy_cycles = 6;
   /// For copies of rows shorter than a cache line.
-  double mma_short_row_factor = 1.15;
-  /// What a warp waits for each step's barrier, each chunk's fragments, and a copy to land.
+  double mma_short_row_factor = 1.2;
+  /// What L2 gives all multiprocessors together.
+  double mma_copy_bytes_per_cycle = 10000;
+  /// What a warp spends on each step's barrier and on finding its windows, and what it waits for a
+  /// copy to land.
   double mma_step_cycles = 60;
-  double mma_chunk_cycles = 30;
-  double mma_landing_cycles = 800;
-  /// What a block takes to start and to end.
-  double mma_block_cycles = 1000;
+  double mma_window_cycles = 65;
+  double mma_landing_cycles = 860;
+  /// What a block takes to start and to end, and for each 512 bytes that its teams exchange.
+  double mma_block_cycles = 1400;
+  double mma_exchange_cycles = 10;
+  /// The share of a block's waiting that the blocks beside it fail to fill.
+  double mma_unhidden_share = 0.1;
   /// Of a warp, for each instruction of the epilogue and each 512 bytes that it moves.
-  double mma_finish_cycles = 1.5;
-  double mma_store_cycles = 16;
+  double mma_finish_cycles = 1;
+  double mma_store_cycles = 10;
   /// Of the kernel that adds a split's sums.
-  double split_launch = 2;
-  double split_bytes_per_microsecond = 3e6;
+  double split_launch = 1.6;
+  double split_bytes_per_microsecond = 1.7e6;
 };
 
 struct CostConstant {

@@ -56,6 +56,7 @@ void scale_to_card(GpuCosts& costs, const GpuInfo& gpu, const CardFigures& card)
   costs.cached_bytes_per_microsecond *= l2;
   costs.pass_bytes_per_microsecond *= l2;
   costs.split_bytes_per_microsecond *= l2;
+  costs.mma_copy_bytes_per_cycle *= gpu.multiprocessors / kH200Multiprocessors;
   costs.streamed_bytes_per_microsecond *= dram;
   costs.weight_bytes_per_microsecond *= dram;
   if (card.half_cycles == 0) return;

@@ -94,6 +94,29 @@ struct MatMulCase {
   }
 };
 
+/// A matrix of its own on the right for each of `heads`, which `batch` shares.
+struct BatchedMatMulCase {
+  std::int64_t batch = 1;
+  std::int64_t heads = 1;
+  MatMulCase each;
+  ir::Buffer::Role right_role = ir::Buffer::Role::scratch;
+
+  Region region() const {
+    RegionBuilder builder(each.type);
+    builder.region.operation = ir::MatMul{};
+    builder.add_operand(ir::Buffer::Role::scratch, each.type,
+                        {batch, heads, each.rows, each.depth});
+    const Shape right{batch, heads, each.depth, each.columns};
+    const ir::Index at = ir::axis_variables(right);
+    builder.region.operands.push_back(
+        {right, each.type,
+         builder.tensor(right_role, each.type, {heads, each.columns, each.depth},
+                        {at[1], at[3], at[2]})});
+    return builder.finish({batch, heads, each.rows, each.columns}, {}, each.finish,
+                          static_cast<double>(each.depth));
+  }
+};
+
 struct ConvCase {
   enum class Input : std::uint8_t { channels_last, planar_float, gated };
 

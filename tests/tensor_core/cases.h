@@ -7,6 +7,7 @@
 namespace dynotune::testing {
 
 using samples::AttentionCase;
+using samples::BatchedMatMulCase;
 using samples::ConvCase;
 using samples::Finish;
 using samples::MatMulCase;

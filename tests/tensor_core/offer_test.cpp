@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "cuda/backend.h"
 #include "cuda/launch.h"
+#include "cuda/tensor_core/batched_product.h"
 #include "cuda/tensor_core/pitched_product.h"
 #include "ir/evaluate.h"
 #include "tensor_core/cases.h"
@@ -58,6 +59,23 @@ TEST(Offer, NamesAreDistinctAndLaunchesFitTheGpu) {
   }
 }
 
+TEST(Offer, EveryTilingFitsALesserCard) {
+  const auto backend = cuda::make_offline_backend(86);
+  Choices choices({});
+  for (const Region& region :
+       {MatMulCase{100, 4096, 500}.region(), MatMulCase{9000, 512, 900}.region()}) {
+    const std::vector<std::string> names = names_for(region, 86);
+    EXPECT_EQ(std::set(names.begin(), names.end()).size(), names.size());
+    for (const Tactic& tactic : varied_tactics(candidates_for(region, 86), 30)) {
+      for (const Step& step : emit_fragment(region, tactic, *backend, choices).steps) {
+        const cuda::Launch launch = cuda::launch_from_json(step.parameters);
+        EXPECT_LE(launch.shared_bytes, 99 * 1024) << tactic.name;
+        EXPECT_EQ(launch.cluster[0], 1) << tactic.name;
+      }
+    }
+  }
+}
+
 TEST(Offer, AGpuGetsOnlyWhatItCanRun) {
   for (const Region& region :
        {MatMulCase{128, 256, 256}.region(), AttentionCase{1, 2, 64, 64}.region()}) {
@@ -71,9 +89,7 @@ TEST(Offer, AGpuGetsOnlyWhatItCanRun) {
 
 TEST(Offer, LeavesOtherProductsToOtherTactics) {
   EXPECT_THAT(names_for(MatMulCase{64, 64, 64, Finish::bias, DType::f32}.region()), IsEmpty());
-  Region of_activations = MatMulCase{64, 64, 64}.region();
-  of_activations.buffers[2].role = ir::Buffer::Role::scratch;
-  EXPECT_THAT(names_for(of_activations), IsEmpty());
+  EXPECT_THAT(names_for(BatchedMatMulCase{1, 900, {3, 3, 3}}.region()), IsEmpty());
 }
 
 TEST(Offer, EffortDecidesHowManyAreTimed) {
@@ -154,6 +170,8 @@ TEST(Offer, SumsInHalfPrecisionOnlyWhenAsked) {
               Contains(HasSubstr(":f16")));
   EXPECT_THAT(names_for(deep, 90, "-gemm:accumulate=fp16_if_short"), Each(Not(HasSubstr(":f16"))));
   EXPECT_THAT(names_for(deep, 90, "-gemm:accumulate=fp16"), Contains(HasSubstr(":f16")));
+  EXPECT_THAT(names_for(deep, 86), Each(Not(HasSubstr(":f16"))));
+  EXPECT_THAT(names_for(deep, 86, "-gemm:accumulate=fp16"), Contains(HasSubstr(":f16")));
 }
 
 /// The sum that `product` describes, over the region's domain in channels-last order.
@@ -177,6 +195,30 @@ TEST(Reference, AttentionInStagesIsTheRegionsMeaning) {
   const std::vector<Tensor> contents = random_contents(region);
   ir::evaluate_kernel(region.as_loop(), contents);
   EXPECT_LT(error_of(expected_result(region), contents[0]), 2e-4);
+}
+
+TEST(BatchedProduct, EachBundleIsOneOfTheMatrices) {
+  const Region region = BatchedMatMulCase{2, 3, {9, 10, 12}}.region();
+  const cuda::Product product = *cuda::as_batched_product(region);
+  EXPECT_EQ(product.bundles, 3);
+  const Shape domain{product.rows(), product.columns};
+  const ir::Index at = ir::axis_variables(domain);
+  const ir::Expr sum = ir::reduce(ir::Op::add, product.channels, [&](const ir::Expr& channel) {
+    // Through a variable, since the bundle's has the same number as the row's.
+    const ir::Expr row = ir::variable(1, product.rows());
+    return ir::substitute(product.input(row, 0, 0, channel),
+                          {ir::floor_div(at[1], product.bundle_columns), at[0]}) *
+           product.filter(at[1], 0, 0, channel);
+  });
+  const ir::Index point = product.point(at[0], at[1]);
+  const ir::Expr value = ir::replace_loads(
+      ir::substitute(region.kernel.value, point),
+      [&](const ir::Expr& load) { return load->integer == ir::kAccumulator ? sum : load; });
+  const std::vector<Tensor> result = random_contents(region);
+  ir::evaluate_kernel(
+      {.domain = domain, .address = ir::substitute(region.kernel.address, point), .value = value},
+      result);
+  EXPECT_LT(error_of(result[0], expected_result(region)), 1e-4);
 }
 
 TEST(PitchedProduct, CellsOfAStemGiveTheSameConvolution) {

@@ -38,7 +38,7 @@ std::vector<Observations> observe(const LayerTimings& timings, const GpuInfo& gp
     std::ranges::stable_sort(seen, {}, &Observation::microseconds);
     double total = 0;
     for (Observation& each : seen)
-      total += each.weight = std::pow(seen[0].microseconds / each.microseconds, 3);
+      total += each.weight = std::pow(seen[0].microseconds / each.microseconds, 2);
     for (Observation& each : seen) each.weight /= total;
     layers.push_back(std::move(seen));
   }
@@ -62,7 +62,7 @@ double misfit(const Observations& layer, const GpuCosts& costs) {
 GpuCosts fitted_without(size_t left_out, const std::vector<Observations>& layers,
                         const GpuCosts& start) {
   // Holds the constants that the timings say little about.
-  constexpr double kPullToStart = 5e-4;
+  constexpr double kPullToStart = 2e-3;
   constexpr int kMostSweeps = 12;
   const auto loss = [&](const GpuCosts& costs) {
     double sum = 0;

@@ -143,9 +143,11 @@ struct DirectGemm {
                 {"kPrefetchWeights", rounds(tiling) > 1 && prefetches_weights(emitter.choices())}});
     input.print(kernel.writer(), "Input", bundle_of_block(tiling));
     epilogue.print(kernel.writer(), "Epilogue", "0");
+    // The template loads its weights before it waits.
+    const char* first = emitter.buffers()[weights].is_constant() ? "" : "wait_for_inputs(), ";
     kernel.emit(
-        fmt::format("tc::direct_gemm<Config>(Input{{arguments}}, {}, Epilogue{{arguments}})",
-                    kernel.writer().pointer(weights)),
+        fmt::format("{}tc::direct_gemm<Config>(Input{{arguments}}, {}, Epilogue{{arguments}})",
+                    first, kernel.writer().pointer(weights)),
         {.grid = {static_cast<unsigned>(blocks(tiling)), 1, 1},
          .threads = static_cast<unsigned>(32 * tiling.warps()),
          .shared_bytes = static_cast<unsigned>(tiling.shared_bytes())},

@@ -32,10 +32,14 @@ inline EstimatedTactic estimated(Tactic tactic, CostModel model, const GpuInfo& 
 /// Every workable candidate of our GEMM and attention kernels, in no order.
 std::vector<EstimatedTactic> tensor_core_candidates(const TacticRequest& request);
 
+/// Reads the knob, if the product is large enough for the type of its sums to matter.
+bool sums_in_half(const Product& product, const TacticRequest& request);
+
 // Each kernel's own.
 std::vector<EstimatedTactic> hopper_gemm_candidates(const Product& product,
                                                     const TacticRequest& request);
-std::vector<EstimatedTactic> warp_gemm_candidates(const Product& product, const GpuInfo& gpu);
+std::vector<EstimatedTactic> warp_gemm_candidates(const Product& product,
+                                                  const TacticRequest& request);
 std::vector<EstimatedTactic> direct_gemm_candidates(const Product& product, const GpuInfo& gpu);
 std::vector<EstimatedTactic> warp_attention_candidates(const Region& region, const GpuInfo& gpu);
 std::vector<EstimatedTactic> hopper_attention_candidates(const Region& region, const GpuInfo& gpu);

@@ -10,28 +10,6 @@
 namespace dynotune::cuda {
 namespace {
 
-const Knob kAccumulation({
-    .name = "gemm:accumulate",
-    .values = {"fp32", "fp16_if_short", "fp16"},
-    .help =
-        "The type in which our Hopper GEMM sums fp16 products. fp16 takes less power and allows "
-        "larger tiles; fp16_if_short uses it for sums of up to 1024 terms.",
-    .changes_numerics = true,
-});
-
-/// For each multiprocessor. Below this, neither the power limit nor the size of a tile holds a
-/// product back.
-constexpr double kFewestFlopsForHalfSums = 1.5e7;
-
-bool sums_in_half(const Product& product, const TacticRequest& request) {
-  if (product.type != DType::f16 ||
-      product.region->flops() < kFewestFlopsForHalfSums * request.gpu.multiprocessors)
-    return false;
-  const std::string choice = request.choices.get(kAccumulation);
-  return choice == "fp16" ||
-         (choice == "fp16_if_short" && product.channels * product.taps() <= 1024);
-}
-
 /// Tiles and the groups that take them, leaving out those that mostly hold padding.
 std::vector<HopperTiling> tile_shapes(const Product& product, bool half_sums) {
   constexpr std::array<HopperTiling, 11> kGroupings{{

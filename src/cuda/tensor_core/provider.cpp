@@ -2,15 +2,31 @@
 #include <algorithm>
 #include <array>
 
+#include "cuda/tensor_core/batched_product.h"
 #include "cuda/tensor_core/estimated_tactic.h"
 
 namespace dynotune::cuda {
 namespace {
 
+const Knob kAccumulation({
+    .name = "gemm:accumulate",
+    .values = {"fp32", "fp16_if_short", "fp16"},
+    .help = "The type in which our large GEMMs sum fp16 products. fp16 takes less power and allows "
+            "larger tiles; fp16_if_short uses it for sums of up to 1024 terms.",
+    .changes_numerics = true,
+});
+
+/// For each multiprocessor. Below this, neither the power limit nor the size of a tile holds a
+/// product back.
+constexpr double kFewestFlopsForHalfSums = 1.5e7;
+
 /// Each candidate already taken makes the next of its kind count as this much slower.
 constexpr double kLikenessPenalty = 1.04;
 /// The model is not wrong by more than this.
 constexpr double kHopelessRatio = 1.4;
+
+/// So that `mma` takes no turn to be timed from a `wgmma` tiling.
+constexpr double kMmaOnHopper = 1.5;
 
 /// Each takes a third of a second to compile, which a kernel that is all latency does not repay.
 size_t count_to_offer(int effort, double microseconds) {
@@ -46,7 +62,7 @@ void add_preferred(const std::string& family, std::vector<EstimatedTactic>& rest
   tactics.push_back(std::ranges::min_element(rest, {}, &EstimatedTactic::microseconds)->tactic);
 }
 
-std::vector<Tactic> offer_tensor_cores(const TacticRequest& request) {
+std::vector<Tactic> likeliest_tactics(const TacticRequest& request) {
   std::vector<EstimatedTactic> rest = tensor_core_candidates(request);
   if (rest.empty()) return {};
   const double fastest =
@@ -65,14 +81,36 @@ std::vector<Tactic> offer_tensor_cores(const TacticRequest& request) {
   return tactics;
 }
 
+std::vector<Tactic> offer_tensor_cores(const TacticRequest& request) {
+  return as_batched_product(request.region) ? std::vector<Tactic>{} : likeliest_tactics(request);
+}
+
+/// Where there is no library: ours take a pass of their own to pack the right operand.
+std::vector<Tactic> offer_batched_products(const TacticRequest& request) {
+  if (request.has_others || !as_batched_product(request.region)) return {};
+  return likeliest_tactics(request);
+}
+
+const Registration kBatchedProducts({.rank = 60, .offer = offer_batched_products});
 const Registration kTensorCoreProvider(TacticProvider{
     .rank = 20, .offer = offer_tensor_cores, .fuses_attention = has_attention_kernel});
 
 }  // namespace
 
+bool sums_in_half(const Product& product, const TacticRequest& request) {
+  if (product.type != DType::f16 ||
+      product.region->flops() < kFewestFlopsForHalfSums * request.gpu.multiprocessors)
+    return false;
+  const std::string choice = request.choices.get(kAccumulation);
+  return choice == "fp16" ||
+         (choice == "fp16_if_short" && product.channels * product.taps() <= 1024);
+}
+
 std::vector<EstimatedTactic> tensor_core_candidates(const TacticRequest& request) {
   if (request.gpu.capability < 80) return {};
   if (request.region.as<ir::Attention>()) return attention_candidates(request.region, request.gpu);
+  if (const auto batched = as_batched_product(request.region))
+    return direct_gemm_candidates(*batched, request.gpu);
   const std::optional<Product> product = as_product(request.region);
   if (!product) return {};
   std::vector<EstimatedTactic> all;
@@ -81,7 +119,10 @@ std::vector<EstimatedTactic> tensor_core_candidates(const TacticRequest& request
   };
   if (product->bundles == 1) add(hopper_gemm_candidates(*product, request));
   if (const auto halves = product->in_halves()) add(direct_gemm_candidates(*halves, request.gpu));
-  if (product->bundles == 1) add(warp_gemm_candidates(*product, request.gpu));
+  if (product->bundles == 1) add(warp_gemm_candidates(*product, request));
+  for (EstimatedTactic& each : all) {
+    if (request.gpu.has_wgmma() && each.tactic.is_named("mma")) each.microseconds *= kMmaOnHopper;
+  }
   return all;
 }
 

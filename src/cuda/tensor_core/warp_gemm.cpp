@@ -117,9 +117,9 @@ struct WarpGemm {
     set_geometry(kernel, product);
     set_input(kernel);
     set_schedule(kernel, layout, emitter.choices());
-    kernel.set({{"kIntegers", is_integer(product.type)}});
-    kernel.add_to_config(fmt::format("using Sum = {};", sum_type(product.type)));
-    kernel.add_to_config(mma_function("multiply", product.type));
+    kernel.set({{"kIntegers", is_integer(product.type)}, {"kHalfSums", layout.half_sums}});
+    kernel.add_to_config(fmt::format("using Sum = {};", sum_type(product.type, layout.half_sums)));
+    kernel.add_to_config(mma_function("multiply", product.type, layout.half_sums));
     finish.print(kernel.writer(), "Epilogue", "(int)blockIdx.y");
     const std::string start = kernel.writer().pointer(input.buffer);
     kernel.emit(
@@ -134,13 +134,14 @@ struct WarpGemm {
 };
 
 /// The depth is shared out only where the tiles alone leave multiprocessors or warps idle.
-std::vector<WarpTiling> warp_tilings(const Product& product, const GpuInfo& gpu) {
+std::vector<WarpTiling> warp_tilings(const Product& product, const GpuInfo& gpu, bool half_sums) {
   constexpr int kMostWarps = 8;
   std::vector<WarpTiling> tilings;
   for (WarpTiling tiling : kWarpTiles) {
     const bool is_mostly_padding = (tiling.rows > 32 && tiling.rows >= 2 * product.rows()) ||
                                    (tiling.columns > 32 && tiling.columns >= 2 * product.columns);
     if (is_mostly_padding) continue;
+    tiling.half_sums = half_sums;
     const std::int64_t tiles =
         ceil_div(product.rows(), tiling.rows) * ceil_div(product.columns, tiling.columns);
     const double load = 1.0 * product.busy(tiles) / gpu.multiprocessors;
@@ -162,10 +163,13 @@ std::vector<WarpTiling> warp_tilings(const Product& product, const GpuInfo& gpu)
 
 }  // namespace
 
-std::vector<EstimatedTactic> warp_gemm_candidates(const Product& product, const GpuInfo& gpu) {
+std::vector<EstimatedTactic> warp_gemm_candidates(const Product& product,
+                                                  const TacticRequest& request) {
+  const GpuInfo& gpu = request.gpu;
   if (product.type == DType::f8e4m3 && !gpu.has_fp8()) return {};
   WarpGemm work{pitched(product).with_lines_merged(), product.epilogue(), gpu};
-  const std::vector<WarpTiling> tilings = warp_tilings(product, gpu);
+  const std::vector<WarpTiling> tilings =
+      warp_tilings(product, gpu, sums_in_half(product, request));
   std::vector<EstimatedTactic> candidates;
   std::set<std::string> names;
   for (const int row_bytes : {128, 64}) {

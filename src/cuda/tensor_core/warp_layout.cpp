@@ -13,7 +13,7 @@ constexpr int kMostWarpStages = 8;
 int fit_epilogue(WarpLayout& layout, const PitchedProduct& product, const RunCode& epilogue) {
   constexpr int kWorking = 28;
   constexpr int kMostEarly = 40;
-  const int sums = layout.slabs() * layout.bands() * 16;
+  const int sums = layout.slabs() * layout.bands() * (layout.half_sums ? 8 : 16);
   const int fragments = 8 * (layout.slabs() + 2 * layout.bands());
   const auto passes =
       static_cast<int>(ceil_div(layout.rows * layout.row_bytes, 512 * layout.team_warps()));
@@ -45,7 +45,8 @@ std::string WarpLayout::name() const {
   std::string text = fmt::format("mma:{}x{}:w{}x{}", rows, columns, warps_down, warps_across);
   if (teams > 1) text += fmt::format("x{}", teams);
   text += fmt::format(":b{}:s{}", row_bytes, stages);
-  return split > 1 ? text + fmt::format(":k{}", split) : text;
+  if (split > 1) text += fmt::format(":k{}", split);
+  return half_sums ? text + ":f16" : text;
 }
 
 std::optional<WarpLayout> lay_out(const WarpTiling& tiling, const PitchedProduct& product,

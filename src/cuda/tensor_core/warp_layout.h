@@ -18,6 +18,7 @@ struct WarpTiling {
   int split = 1;
   /// The blocks that its shared memory leaves room for.
   int sharing = 1;
+  bool half_sums = false;
 
   int team_warps() const { return warps_down * warps_across; }
   int warps() const { return team_warps() * teams; }

@@ -21,17 +21,23 @@ std::string_view sum_type(DType left, bool half_sums) {
   return ir::is_code(left) ? "int" : half_sums ? "unsigned" : "float";
 }
 
-std::string mma_function(const std::string& name, DType left) {
+std::string mma_function(const std::string& name, DType left, bool half_sums) {
   const bool has_codes = ir::is_code(left);
+  std::vector<std::string> sums;
+  for (int k = 0; k < (half_sums ? 2 : 4); ++k)
+    sums.push_back(fmt::format(R"("+{}"(sums[{}]))", has_codes || half_sums ? 'r' : 'f', k));
   return fmt::format(
-      "static TC_INLINE void {0}({1}* sums, const unsigned (&a)[4], const unsigned* b) {{\n"
-      "    asm(\"mma.sync.aligned.m16n8k{2}.row.col.{3}.{4} {{%0, %1, %2, %3}}, \"\n"
-      "        \"{{%4, %5, %6, %7}}, {{%8, %9}}, {{%0, %1, %2, %3}};\"\n"
-      R"(      : "+{5}"(sums[0]), "+{5}"(sums[1]), "+{5}"(sums[2]), "+{5}"(sums[3]))"
+      "static TC_INLINE void {}({}* sums, const unsigned (&a)[4], const unsigned* b) {{\n"
+      "    asm(\"mma.sync.aligned.m16n8k{}.row.col.{}.{} {};\"\n      : {}"
       R"( : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));)"
       "\n  }}",
-      name, sum_type(left), 32 / size_of(left), product_types(left), has_codes ? "s32" : "f32",
-      has_codes ? 'r' : 'f');
+      name, sum_type(left, half_sums), 32 / size_of(left), product_types(left, half_sums),
+      has_codes   ? "s32"
+      : half_sums ? "f16"
+                  : "f32",
+      half_sums ? "{%0, %1}, {%2, %3, %4, %5}, {%6, %7}, {%0, %1}"
+                : "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3}",
+      fmt::join(sums, ", "));
 }
 
 std::string wgmma_function(const std::string& name, const Wgmma& instruction) {

@@ -20,7 +20,7 @@ struct Wgmma {
 std::string_view sum_type(DType left, bool half_sums = false);
 
 /// A static member `name(sums, a, b)`, for one warp's 16 rows by 8 columns over 32 bytes of depth.
-std::string mma_function(const std::string& name, DType left);
+std::string mma_function(const std::string& name, DType left, bool half_sums);
 
 /// A static member `name(sums, left, right, add)`. The instruction names each of its sums, so no
 /// template can write it.

@@ -16,6 +16,7 @@ struct WarpTeam {
   static constexpr int kWarpColumns = C::kTileColumns / C::kWarpsAcross;
   static constexpr int kSlabs = kWarpRows / 16;
   static constexpr int kBands = kWarpColumns / 32;
+  static constexpr int kSumWords = C::kHalfSums ? 2 : 4;
   static constexpr int kChunks = C::kRowBytes / 32;
   static constexpr int kInputBytes = C::kTileRows * C::kRowBytes;
   static constexpr int kStageBytes = kInputBytes + C::kTileColumns * C::kRowBytes;
@@ -40,7 +41,7 @@ struct WarpTeam {
   int share = (C::kSplit > 1 ? blockIdx.y * C::kTeams : 0) + team;
   int first_step = first_step_of(share);
   int steps = C::kSteps % kShares == 0 ? kMostSteps : first_step_of(share + 1) - first_step;
-  typename C::Sum sums[kSlabs][kBands * 16] = {};
+  typename C::Sum sums[kSlabs][kBands * 4 * kSumWords] = {};
 
   TC_INLINE static int first_step_of(int share) {
     return share * (C::kSteps / kShares) + least(share, C::kSteps % kShares);
@@ -115,7 +116,7 @@ struct WarpTeam {
 #pragma unroll
       for (int i = 0; i < kSlabs; ++i) {
         const int slab = n % 2 == 0 ? i : kSlabs - 1 - i;
-        C::multiply(sums[slab] + n * 4, from.rows[slab], from.columns[n / 2] + n % 2 * 2);
+        C::multiply(sums[slab] + n * kSumWords, from.rows[slab], from.columns[n / 2] + n % 2 * 2);
       }
     }
   }
