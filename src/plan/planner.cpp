@@ -7,6 +7,7 @@
 #include "plan/candidates.h"
 #include "plan/custom_checks.h"
 #include "plan/memory_plan.h"
+#include "plan/shared_steps.h"
 #include "region/encoding.h"
 
 namespace dynotune {
@@ -83,20 +84,21 @@ void label_steps(std::span<Step> steps, const PlacedRegion& placed, const Tactic
 }  // namespace
 
 Plan make_plan(const Program& program, Backend& backend, Choices& choices, CodeCache& code,
-               TimingCache& timings, Timing timing, size_t most_timed) {
+               TimingCache& timings, Timing timing) {
   Plan plan{.inputs = program.inputs,
             .outputs = program.outputs,
             .buffers = program.buffers,
             .remarks = program.remarks,
             .requirements = program.requirements,
-            .states = program.states};
+            .states = program.states,
+            .aliases = program.aliases};
   std::vector<RegionClass> classes = classify_regions(program, backend, choices);
   check_custom_kernels(program, classes, {backend, choices, code, timings, timing}, plan.remarks);
   const bool has_choice =
       std::ranges::any_of(classes, [](const RegionClass& each) { return each.tactics.size() > 1; });
   const bool uses_timings = has_choice && build_effort(choices) > 0;
-  if (uses_timings && timing == Timing::measure)
-    time_tactics(program, classes, backend, choices, code, timings, most_timed);
+  if (uses_timings && timing.mode == Timing::measure)
+    time_tactics(program, classes, backend, choices, code, timings, timing.most_timed);
 
   Selection selection;
   do {
@@ -110,6 +112,7 @@ Plan make_plan(const Program& program, Backend& backend, Choices& choices, CodeC
     append_fragment(plan, chosen.fragment, program.regions[number].buffers, selection.code);
     label_steps(std::span(plan.steps).subspan(first), program.regions[number], *chosen.tactic);
   }
+  share_equal_steps(plan, program.buffers.size());
   const std::string preferred = preferred_tactic(choices);
   if (preferred != "auto" && std::ranges::none_of(selection.emitted, [&](const BuiltTactic& each) {
         return each.tactic->is_named(preferred);
@@ -117,7 +120,7 @@ Plan make_plan(const Program& program, Backend& backend, Choices& choices, CodeC
     plan.remarks.push_back(fmt::format("no site runs the preferred tactic, {}", preferred));
   }
   const bool parallel = backend.configure(plan, choices);
-  plan_memory(plan, StepOrder(plan.steps, plan.buffers.size(), parallel), choices);
+  plan_memory(plan, StepOrder(plan.steps, plan.buffers.size(), parallel, plan.aliases), choices);
   return plan;
 }
 

@@ -113,7 +113,7 @@ std::vector<EstimatedTactic> tensor_core_candidates(const TacticRequest& request
     return direct_gemm_candidates(*batched, request.gpu);
   const std::optional<Product> product = as_product(request.region);
   if (!product) return {};
-  std::vector<EstimatedTactic> all;
+  std::vector<EstimatedTactic> all = window_conv_candidates(request.region, request.gpu);
   const auto add = [&](std::vector<EstimatedTactic> more) {
     std::ranges::move(more, std::back_inserter(all));
   };
