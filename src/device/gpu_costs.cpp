@@ -17,6 +17,8 @@ std::span<const CostConstant> cost_constants() {
       {"direct_move_factor", &GpuCosts::direct_move_factor},
       {"direct_arithmetic_factor", &GpuCosts::direct_arithmetic_factor},
       {"direct_latency_factor", &GpuCosts::direct_latency_factor},
+      {"window_work_factor", &GpuCosts::window_work_factor},
+      {"window_latency_factor", &GpuCosts::window_latency_factor},
       {"flash_launch", &GpuCosts::flash_launch},
       {"flash_work_factor", &GpuCosts::flash_work_factor},
       {"flash_copy_factor", &GpuCosts::flash_copy_factor},

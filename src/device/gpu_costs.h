@@ -20,11 +20,13 @@ struct GpuCosts {
   double pass_launch = 1.65;
   double pass_bytes_per_microsecond = 1.26e6;
 
-  // The factors of `direct` and `flash` multiply cycles that are counted for an H200.
+  // The factors of `direct`, `window` and `flash` multiply cycles that are counted for an H200.
   double direct_launch = 0.64;
   double direct_move_factor = 1;
   double direct_arithmetic_factor = 1;
   double direct_latency_factor = 1;
+  double window_work_factor = 1;
+  double window_latency_factor = 1;
   double flash_launch = 0.9;
   double flash_work_factor = 1;
   double flash_copy_factor = 1;

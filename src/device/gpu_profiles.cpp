@@ -62,7 +62,8 @@ void scale_to_card(GpuCosts& costs, const GpuInfo& gpu, const CardFigures& card)
   if (card.half_cycles == 0) return;
   const double slowdown = card.half_cycles / costs.mma_half_cycles;
   costs.direct_arithmetic_factor *= slowdown;
-  // About half of attention's work is its softmax.
+  // About half of what these two do is not on the tensor cores.
+  costs.window_work_factor *= (1 + slowdown) / 2;
   costs.flash_work_factor *= (1 + slowdown) / 2;
   costs.mma_half_cycles = costs.mma_fp8_cycles = card.half_cycles;
   costs.mma_int8_cycles = card.int8_cycles;

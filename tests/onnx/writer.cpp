@@ -6,9 +6,9 @@ namespace dynotune::onnx::test {
 namespace {
 
 std::uint64_t code_of(DType type) {
-  const std::map<DType, int> codes{{DType::f32, 1}, {DType::u8, 2},      {DType::i32, 6},
-                                   {DType::i64, 7}, {DType::boolean, 9}, {DType::f16, 10},
-                                   {DType::f64, 11}, {DType::i8, 3}, {DType::f8e4m3, 17}};
+  const std::map<DType, int> codes{{DType::f32, 1},  {DType::u8, 2},      {DType::i32, 6},
+                                   {DType::i64, 7},  {DType::boolean, 9}, {DType::f16, 10},
+                                   {DType::f64, 11}, {DType::i8, 3},      {DType::f8e4m3, 17}};
   return codes.at(type);
 }
 

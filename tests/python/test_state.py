@@ -165,10 +165,10 @@ def test_a_narrow_cache_is_stored_narrow_and_read_in_the_models_type():
     assert context.read_state()["past_0_key"].dtype == np.float32
 
 
-def gpu_plan(folder, decoder, tokens=1, route=""):
+def gpu_plan(folder, decoder, tokens=1, route="", profile="sm_90"):
     onnx.save(decoder.model(), folder / "model.onnx")
     flags = [f"--dim=tokens={tokens}", "--state=past_*=present_*", "--precision=fp16"]
-    flags += ["--device=offline:sm_90", f"--route={UNTIMED} {route}"]
+    flags += [f"--device=offline:{profile}", f"--route={UNTIMED} {route}"]
     flags += [] if decoder.spelling == "scatter" else [f"--dim=past={CAPACITY}"]
     return command("inspect", folder / "model.onnx", *flags)["plans"][0]
 
@@ -180,6 +180,12 @@ def test_a_layer_is_five_launches_on_a_gpu(spelling, tmp_path):
         return len(gpu_plan(tmp_path, model)["steps"])
 
     assert launches(3) - launches(2) == 5
+
+
+def test_a_step_has_its_own_kernels_on_the_least_card(tmp_path):
+    steps = gpu_plan(tmp_path, decoder("group", bits=4), profile="sm_86")["steps"]
+    assert {step["tactic"].split(":")[0] for step in steps if step["flops"]} == {"stream", "split"}
+    assert max(step["parameters"]["shared_bytes"] for step in steps) <= 99 * 1024
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import dynotune
 import numpy as np
@@ -16,6 +17,7 @@ from onnx import TensorProto, helper
 
 PROFILES = ["sm_80", "sm_86", "sm_89", "sm_90", "sm_100", "sm_120"]
 UNTIMED = "--route=-build:effort=0"
+COSTS = Path(__file__).parent / "data/format1.costs.json"
 
 
 def inspect(folder, *words):
@@ -132,6 +134,61 @@ def test_slow_plans_and_unknown_targets_are_named(tmp_path):
     assert "without tensor cores" in command(tmp_path, *build, "--target=sm_86").stderr
     for target, cause in [("rtx4090", "sm_89"), ("sm_75", "sm_80 or later"), ("sm_86,", "''")]:
         assert cause in command(tmp_path, *build, f"--target={target}", code=2).stderr
+
+
+def write_costs(path, constants=(), **changes):
+    costs = json.loads(COSTS.read_text()) | changes
+    costs["constants"].update(constants)
+    path.write_text(json.dumps(costs))
+
+
+def test_a_target_can_be_a_cards_fitted_costs(tmp_path):
+    def tactic(source, target):
+        flags = ["--precision=fp16"] if source == "model.onnx" else []
+        command(tmp_path, "build", source, "-o", f"{source}.e", "--target", target, *flags)
+        report = inspect(tmp_path, f"{source}.e", "--device=offline:sm_86")
+        assert report["devices"] == ["offline sm_86"]
+        return report["plans"][0]["steps"][-1]["tactic"].split(":")[0]
+
+    weights = {"w": np.random.default_rng(0).standard_normal((256, 256), np.float32)}
+    nodes = [helper.make_node("MatMul", ["x", "w"], ["y"])]
+    x, y = ("x", TensorProto.FLOAT, [512, 256]), ("y", TensorProto.FLOAT, None)
+    onnx.save(model_of(nodes, [x], [y], weights), tmp_path / "model.onnx")
+    write_costs(tmp_path / "slow_direct.json", {"direct_launch": 100})
+    write_costs(tmp_path / "slow_mma.json", {"mma_launch": 100})
+    assert tactic("model.onnx", "slow_direct.json") == "mma"
+    assert tactic("model.onnx.e", "slow_mma.json") == "direct"
+
+
+def test_faults_in_a_file_of_costs_are_named(tmp_path):
+    onnx.save(layer_model(), tmp_path / "model.onnx")
+    build = ["build", "model.onnx", "-o", "e", "--target"]
+    for changes, cause in [
+        ({"dynotune_costs": 2}, "has format 2"),
+        ({"dynotune_costs": None}, "is not a file of"),
+        ({"multiprocessors": 0}, "'multiprocessors'"),
+        ({"constants": {"mma_launch": -1}}, "'mma_launch'"),
+        ({"constants": {"mma_lunch": 1}}, "unknown constant, 'mma_lunch'"),
+    ]:
+        write_costs(tmp_path / "c.json", **changes)
+        assert cause in command(tmp_path, *build, "c.json", code=2).stderr
+    assert "are both sm_86" in command(tmp_path, *build, f"{COSTS},sm_86", code=2).stderr
+    write_costs(tmp_path / "c.json", timings={})
+    assert "has them of 0" in command(tmp_path, "fit-costs", "--from=c.json", code=2).stderr
+    assert "GPU that is present" in command(tmp_path, "fit-costs", "--device=cpu", code=2).stderr
+
+
+def test_costs_are_fitted_again_from_the_timings_that_a_file_kept(tmp_path):
+    # As an RTX 3090's, they are far from the built-in costs.
+    timed = json.loads(COSTS.read_text())
+    del timed["own_capability"]
+    (tmp_path / "timed.json").write_text(json.dumps(timed))
+    done = command(tmp_path, "fit-costs", "--from=timed.json", "-o", "fitted.json", "--json")
+    report = json.loads(done.stdout)
+    assert report["fitted"]
+    assert report["after"]["error"] < report["before"]["error"] / 2
+    assert report["files"] == ["fitted.json"]
+    assert json.loads((tmp_path / "fitted.json").read_text())["constants"]["mma_half_cycles"] < 16
 
 
 def test_later_loads_find_the_retimed_plans(tmp_path, device, monkeypatch):

@@ -28,31 +28,40 @@ class LayerShelf : public properties::ModelBuilder {
     return constant(tensor);
   }
 
-  void keep(const std::string& result) { output(fmt::format("y{}", layers++), node("Relu", {result})); }
+  void keep(const std::string& result) {
+    output(fmt::format("y{}", layers++), node("Relu", {result}));
+  }
 
   void linear(const Shape& shape, std::int64_t columns) {
     keep(node("MatMul", {activation(shape), weight({shape.back(), columns})}));
   }
 
-  void conv(const Shape& shape, std::int64_t filters, std::int64_t taps, std::int64_t stride = 1, int groups = 1) {
+  void conv(const Shape& shape, std::int64_t filters, std::int64_t taps, std::int64_t stride = 1,
+            int groups = 1) {
     const size_t axes = shape.size() - 2;
     Shape bank{filters, shape[1] / groups};
     bank.resize(shape.size(), taps);
     keep(node("Conv", {activation(shape), weight(bank)},
-              {{"strides", Shape(axes, stride)}, {"pads", Shape(2 * axes, taps > stride ? taps / 2 : 0)}, {"group", groups}}));
+              {{"strides", Shape(axes, stride)},
+               {"pads", Shape(2 * axes, taps > stride ? taps / 2 : 0)},
+               {"group", groups}}));
   }
 
   /// `query` is the batch, the heads, the tokens and the depth.
   void attention(const Shape& query, std::int64_t keys, const Shape& mask = {}) {
-    std::string scores = node("MatMul", {activation(query), activation({query[0], query[1], query[3], keys})});
+    std::string scores =
+        node("MatMul", {activation(query), activation({query[0], query[1], query[3], keys})});
     if (!mask.empty()) scores = node("Add", {scores, activation(mask)});
-    keep(node("MatMul", {node("Softmax", {scores}), activation({query[0], query[1], keys, query[3]})}));
+    keep(node("MatMul",
+              {node("Softmax", {scores}), activation({query[0], query[1], keys, query[3]})}));
   }
 
   /// As a quantised file spells it.
-  void quantized(const std::string& operation, const Shape& shape, const Shape& weights, DType type) {
+  void quantized(const std::string& operation, const Shape& shape, const Shape& weights,
+                 DType type) {
     const std::string scale = scalar(0.01);
-    const Tensor zero = is_float(type) ? Tensor::of_reals(type, {}, {0}) : Tensor::of_integers(type, {}, {0});
+    const Tensor zero =
+        is_float(type) ? Tensor::of_reals(type, {}, {0}) : Tensor::of_integers(type, {}, {0});
     const std::string codes = node("QuantizeLinear", {activation(shape), scale, constant(zero)});
     keep(node(operation, {node("DequantizeLinear", {codes, scale, constant(zero)}),
                           node("DequantizeLinear", {weight(weights, type), scale})}));
@@ -75,7 +84,8 @@ void expect_tensor_cores(const LayerShelf& shelf, const std::vector<std::string>
     for (const RegionClass& group : classify_regions(program, compiler.backend(), choices)) {
       if (group.region->is_loop()) continue;
       heavy += static_cast<int>(group.members.size());
-      EXPECT_THAT(group.tactics[0].name, ::testing::ContainsRegex("^(wgmma|mma|direct|flash)"))
+      EXPECT_THAT(group.tactics[0].name,
+                  ::testing::ContainsRegex("^(wgmma|mma|direct|window|flash)"))
           << group.region->summary() << " on " << profile;
     }
     // Or a layer has become a loop nest.
@@ -97,7 +107,8 @@ TEST(EveryProfile, HasTensorCoresForConvolutionalNetworks) {
   shelf.conv({1, 64, 256, 256}, 3, 3);          // a decoder's last layer
   shelf.conv({2, 4, 64, 64}, 320, 3);           // a denoiser's first
   shelf.conv({1, 32, 128, 128}, 32, 8, 8);      // SegFormer's reduction of keys
-  shelf.keep(shelf.node("ConvTranspose", {shelf.activation({1, 256, 64, 64}), shelf.weight({256, 128, 2, 2})},
+  shelf.keep(shelf.node("ConvTranspose",
+                        {shelf.activation({1, 256, 64, 64}), shelf.weight({256, 128, 2, 2})},
                         {{"strides", Shape{2, 2}}}));
   expect_tensor_cores(shelf);
 }
@@ -117,7 +128,8 @@ TEST(EveryProfile, HasTensorCoresForTransformers) {
   shelf.attention({1, 2, 1024, 256}, 1024);
   // A head too deep to fuse, and DeBERTa's scores of relative positions.
   shelf.attention({1, 1, 1024, 512}, 1024);
-  shelf.keep(shelf.node("MatMul", {shelf.activation({4, 12, 512, 64}), shelf.weight({12, 64, 512})}));
+  shelf.keep(
+      shelf.node("MatMul", {shelf.activation({4, 12, 512, 64}), shelf.weight({12, 64, 512})}));
   expect_tensor_cores(shelf);
 }
 
@@ -146,7 +158,8 @@ TEST(EveryProfile, HasTensorCoresForRanges) {
   const std::string keys = shelf.node("Transpose", {tokens}, {{"perm", Shape{0, 1, 3, 2}}});
   const std::string queries = shelf.node("MatMul", {tokens, shelf.weight({64, 64})});
   shelf.keep(queries);
-  shelf.keep(shelf.node("MatMul", {shelf.node("Softmax", {shelf.node("MatMul", {queries, keys})}), tokens}));
+  shelf.keep(shelf.node("MatMul",
+                        {shelf.node("Softmax", {shelf.node("MatMul", {queries, keys})}), tokens}));
   shelf.keep(shelf.node("MatMul", {keys, queries}));
   expect_tensor_cores(shelf, {"x0_2=300..512"});
 }

@@ -29,6 +29,13 @@ SampleLayer sample_conv(const Shape& image, std::int64_t filters, std::int64_t t
           conv.in(type).region()};
 }
 
+SampleLayer sample_grouped_conv(const Shape& image, std::int64_t groups) {
+  return {fmt::format("conv {} in {} groups", fmt::join(image, "x"), groups),
+          samples::ConvCase{
+              {image[0], image[1], image[2], image[2]}, {image[1], image[1] / groups, 3, 3}, 1, 1}
+              .region()};
+}
+
 SampleLayer sample_attention(std::int64_t batch, std::int64_t heads, std::int64_t tokens,
                              std::int64_t depth) {
   return {fmt::format("attention {}x{}x{}x{}", batch, heads, tokens, depth),
@@ -56,6 +63,7 @@ std::vector<SampleLayer> sample_layers(const GpuInfo& gpu) {
       sample_conv({32, 256, 14}, 1024, 1, 1, residual),
       sample_matmul(4096, 1024, 1024, codes, DType::i8),
       sample_attention(32, 12, 197, 64),
+      sample_grouped_conv({16, 192, 28}, 8),
       sample_matmul(197, 768, 3072, gelu),
       sample_matmul(6304, 768, 768, residual),
       sample_conv({1, 512, 7}, 512, 3, 1, relu),
@@ -74,6 +82,7 @@ std::vector<SampleLayer> sample_layers(const GpuInfo& gpu) {
       sample_conv({8, 128, 28}, 128, 3, 1, codes, DType::i8),
       sample_conv({32, 2048, 7}, 512, 1, 1, relu),
       sample_matmul(512, 512, 512, bias),
+      sample_grouped_conv({1, 256, 28}, 32),
       sample_attention(8, 8, 512, 32),
       sample_conv({4, 128, 56}, 128, 3, 2, relu),
       sample_matmul(32, 2048, 1000, bias),

@@ -8,6 +8,7 @@
 #include "cuda/tensor_core/cost.h"
 #include "cuda/tensor_core/estimated_tactic.h"
 #include "cuda/tensor_core/template_kernel.h"
+#include "ir/transform.h"
 
 namespace dynotune::cuda {
 namespace {
@@ -66,7 +67,7 @@ struct WindowConv {
                                gpu.shared_bytes_per_block / (shared_bytes(tiling) + 1024)));
   }
 
-  double estimate(const WindowTiling& tiling, const GpuInfo& gpu) const {
+  CostModel cost_model(const WindowTiling& tiling, const GpuInfo& gpu) const {
     const double tiles = ceil_div(product.busy(blocks(tiling)), gpu.multiprocessors);
     const double sectors = ceil_div(tiling.groups * pieces, 2) + 0.5 * (tiling.groups * pieces % 2);
     const double stores = 16.0 * tiling.slabs * filter_tiles * (lanes == 2 ? 1 : 0.5);
@@ -78,10 +79,13 @@ struct WindowConv {
         900.0 * ceil_div(staged_pixels(tiling) * tiling.groups * pieces, 32 * 8 * tiling.warps) +
         ceil_div(tiling.items(), tiling.warps) *
             (600 + steps * (20 + tiling.slabs * filter_tiles * 8.0));
-    const double cycles =
-        std::hypot(tiles * block, std::ceil(tiles / residents(tiling, gpu)) * one_warp);
-    return 0.64 +
-           overlapped(cycles / kCyclesPerMicrosecond, memory_microseconds(product, epilogue));
+    const double waves = std::ceil(tiles / residents(tiling, gpu));
+    return [=, traffic = Traffic(product, epilogue)](const GpuCosts& costs) {
+      const double cycles = std::hypot(tiles * block * costs.window_work_factor,
+                                       waves * one_warp * costs.window_latency_factor);
+      return costs.direct_launch +
+             overlapped(cycles / costs.cycles_per_microsecond, traffic.microseconds(costs));
+    };
   }
 
   /// [group][step][runs][tiles of a run][4 x 2 filters][4 lanes][2 pieces][2 elements]
@@ -188,11 +192,11 @@ std::vector<EstimatedTactic> window_conv_candidates(const Region& region, const 
         tiling.slabs * kernel->filter_tiles > 16 || kernel->residents(tiling, gpu) < 1)
       return;
     candidates.push_back(
-        {{fmt::format("window:{}x{}:g{}:s{}:w{}", tiling.lines, tiling.width, tiling.groups,
-                      tiling.slabs, tiling.warps),
-          [kernel, tiling, gpu](Emitter& emitter) { kernel->emit(tiling, gpu, emitter); }},
-         kernel->estimate(tiling, gpu),
-         fmt::format("window {} {}", tiling.lines, tiling.groups)});
+        estimated({fmt::format("window:{}x{}:g{}:s{}:w{}", tiling.lines, tiling.width,
+                               tiling.groups, tiling.slabs, tiling.warps),
+                   [kernel, tiling, gpu](Emitter& emitter) { kernel->emit(tiling, gpu, emitter); }},
+                  kernel->cost_model(tiling, gpu), gpu,
+                  fmt::format("window {} {}", tiling.lines, tiling.groups)));
   };
   for (const auto& [lines, width] : image_tiles(*product)) {
     for (std::int64_t groups = 1; groups <= 16; ++groups) {
