@@ -3,6 +3,7 @@
 #include <array>
 
 #include "cuda/tensor_core/batched_product.h"
+#include "cuda/tensor_core/cost.h"
 #include "cuda/tensor_core/estimated_tactic.h"
 
 namespace dynotune::cuda {
@@ -122,6 +123,10 @@ std::vector<EstimatedTactic> tensor_core_candidates(const TacticRequest& request
   if (product->bundles == 1) add(warp_gemm_candidates(*product, request));
   for (EstimatedTactic& each : all) {
     if (request.gpu.has_wgmma() && each.tactic.is_named("mma")) each.microseconds *= kMmaOnHopper;
+    // Only wgmma sums bands itself, and shares the sums of a row.
+    if (!each.tactic.is_named("wgmma") &&
+        (request.region.band_sums || request.region.kernel.value->reduce_depth > 0))
+      each.microseconds += copy_microseconds(2 * element_count(request.region.kernel.domain));
   }
   return all;
 }
