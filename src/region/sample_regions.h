@@ -6,8 +6,9 @@
 #include "ir/transform.h"
 #include "region/program.h"
 
-// Regions as the passes leave them. Buffer 0 is the result, and weights are stored as operands.
-namespace dynotune::testing {
+// Regions as the passes leave them, for timing and testing tactics with no model. Buffer 0 is the
+// result, and weights are stored as operands.
+namespace dynotune::samples {
 
 enum class Finish : std::uint8_t { bias, relu, gelu, silu, residual, codes, sums };
 
@@ -90,6 +91,29 @@ struct MatMulCase {
     builder.add_operand(ir::Buffer::Role::scratch, type, {rows, depth}, {}, padding);
     builder.add_operand(ir::Buffer::Role::weight, type, {depth, columns});
     return builder.finish({rows, columns}, {}, finish, static_cast<double>(depth));
+  }
+};
+
+/// A matrix of its own on the right for each of `heads`, which `batch` shares.
+struct BatchedMatMulCase {
+  std::int64_t batch = 1;
+  std::int64_t heads = 1;
+  MatMulCase each;
+  ir::Buffer::Role right_role = ir::Buffer::Role::scratch;
+
+  Region region() const {
+    RegionBuilder builder(each.type);
+    builder.region.operation = ir::MatMul{};
+    builder.add_operand(ir::Buffer::Role::scratch, each.type,
+                        {batch, heads, each.rows, each.depth});
+    const Shape right{batch, heads, each.depth, each.columns};
+    const ir::Index at = ir::axis_variables(right);
+    builder.region.operands.push_back(
+        {right, each.type,
+         builder.tensor(right_role, each.type, {heads, each.columns, each.depth},
+                        {at[1], at[3], at[2]})});
+    return builder.finish({batch, heads, each.rows, each.columns}, {}, each.finish,
+                          static_cast<double>(each.depth));
   }
 };
 
@@ -186,4 +210,4 @@ struct AttentionCase {
   }
 };
 
-}  // namespace dynotune::testing
+}  // namespace dynotune::samples
