@@ -34,10 +34,10 @@ struct GpuCosts {
 
   double mma_launch = 1.5;
   /// Of one mma instruction, on one of a multiprocessor's four tensor cores. With fp16 sums it
-  /// takes as long as in int8.
+  /// takes as long as in int8. Hopper has no such instruction for fp8, and emulates it.
   double mma_half_cycles = 6.5;
   double mma_int8_cycles = 6;
-  double mma_fp8_cycles = 16;
+  double mma_fp8_cycles = 20;
   /// Of one ldmatrix, and of each 512 bytes copied, on one multiprocessor.
   double mma_fragment_cycles = 4.5;
   double mma_copy_cycles = 6;

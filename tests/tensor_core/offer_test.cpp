@@ -115,6 +115,13 @@ TEST(Offer, OnlyAnInputThatCannotBeReadInPlaceIsCopied) {
   EXPECT_EQ(emit_named(grouped, "flash").steps.size(), 1);
 }
 
+TEST(Offer, TwoCodesAreNotStoredAsAWord) {
+  const Region region =
+      ConvCase{{2, 72, 9, 7}, {72, 4, 3, 3}, 1, 1, Finish::codes}.in(DType::u8).region();
+  const Fragment fragment = emit_named(region, "window");
+  EXPECT_THAT(fragment.sources.at(fragment.steps.back().code), Not(HasSubstr("tc::store_words(")));
+}
+
 TEST(Offer, EveryKnobChangesAKernel) {
   const auto step_of = [](const Region& region, const std::string& prefix,
                           const std::string& route) {

@@ -47,11 +47,14 @@ std::vector<Observations> observe(const LayerTimings& timings, const GpuInfo& gp
 
 /// An error that all tilings of a layer share changes no choice, so it counts for little.
 double misfit(const Observations& layer, const GpuCosts& costs) {
-  constexpr double kSharedErrorWeight = 0.15;
+  constexpr double kSharedErrorWeight = 0.3;
+  // Beyond this a tiling has a trouble that the model lacks, such as spills, and counts for less.
+  constexpr double kUsualError = 0.15;
   double mean = 0;
   double squares = 0;
   for (const Observation& each : layer) {
-    const double error = std::log(each.model(costs) / each.microseconds);
+    const double error =
+        kUsualError * std::asinh(std::log(each.model(costs) / each.microseconds) / kUsualError);
     mean += each.weight * error;
     squares += each.weight * error * error;
   }

@@ -130,7 +130,8 @@ void RunCode::bind_parts(SourceWriter& writer) const {
 void RunCode::print_store(SourceWriter& writer, const std::vector<Expr>& results) const {
   const Expr first = store_->address - space_.lane();
   const std::int64_t unit = std::min<std::int64_t>(space_.lanes, 16 / size_of(result_type_));
-  if ((value_->type == DType::f32 || ir::is_code(value_->type)) &&
+  const bool is_whole_words = space_.lanes * size_of(result_type_) >= 4;
+  if ((value_->type == DType::f32 || ir::is_code(value_->type)) && is_whole_words &&
       !first.depends_on(space_.lane()) && ir::alignment_of(first, unit) == unit &&
       !store_->condition.depends_on(space_.lane())) {
     const std::string pointer = writer.pointer(store_->buffer, true);
