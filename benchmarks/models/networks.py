@@ -1,4 +1,4 @@
-"""Common architectures that have no small published checkpoint or ONNX file, with seeded random weights."""
+"""Common architectures with no small published checkpoint or file, with seeded random weights."""
 
 import torch
 import torchvision

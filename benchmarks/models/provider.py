@@ -72,7 +72,7 @@ def launches_of(run: Callable[[], object]) -> str:
 
 def check(folder: Path, way: str, settings: Settings, limit: float) -> bool:
     start = time.monotonic()
-    errors = []
+    errors: list[float] = []
     try:
         session = WAYS[way](folder / "model.onnx", settings)
         for file in sorted(folder.glob("inputs*.npz")):

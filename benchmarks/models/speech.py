@@ -102,10 +102,21 @@ def kokoro_by_layer() -> Voice:
     quantizers = ("DynamicQuantizeLinear", "DynamicQuantizeLSTM")
     computed = {name for node in voice.model.graph.node for name in node.output}
     rounded = {node.input[0] for node in voice.model.graph.node if node.op_type in quantizers}
-    voice.given = sorted(rounded & computed)
-    voice.outputs = [name for name in voice.given if name != PHASES] + ["waveform"]
-    # An LSTM also rounds its own state, which cannot be given: there a code may be off by one.
-    voice.limit = 1 / 255
+    # An LSTM also rounds its own state, so quantized_speech.py checks each of its steps.
+    recurrent = {node.output[0] for node in voice.model.graph.node if node.op_type == quantizers[1]}
+    voice.given = sorted(rounded & computed | recurrent)
+    voice.outputs = sorted(rounded & computed - recurrent - {PHASES}) + ["waveform"]
+    return voice
+
+
+def kokoro_integers() -> Voice:
+    """From the same floats, the scales, the codes and their sums must be the very same."""
+    voice = kokoro_by_layer()
+    exact = ("DynamicQuantizeLinear", "MatMulInteger", "ConvInteger")
+    voice.outputs = [
+        x for node in voice.model.graph.node if node.op_type in exact for x in node.output
+    ]
+    voice.limit = 0
     return voice
 
 
@@ -115,6 +126,7 @@ VOICES: dict[str, Callable[[], Voice]] = {
     "kokoro_vocoder": lambda: kokoro("model", ["waveform"], [SPECTRUM]),
     "kokoro_quantized": lambda: kokoro("model_quantized", [FEATURES], [TIMING]),
     "kokoro_quantized_layers": kokoro_by_layer,
+    "kokoro_quantized_integers": kokoro_integers,
 }
 
 
@@ -137,10 +149,10 @@ def with_given(model: onnx.ModelProto, names: list[str]) -> onnx.ModelProto:
     return changed
 
 
-def nudged(model: onnx.ModelProto) -> onnx.ModelProto:
+def nudged(model: onnx.ModelProto, seed: int = 0) -> onnx.ModelProto:
     """Each float weight moves to the next float32, up or down."""
     changed = copy.deepcopy(model)
-    random = np.random.default_rng(0)
+    random = np.random.default_rng(seed)
     for weight in changed.graph.initializer:
         array = onnx.numpy_helper.to_array(weight)
         # Smaller ones are scales and bounds, which may decide a shape.
@@ -150,11 +162,15 @@ def nudged(model: onnx.ModelProto) -> onnx.ModelProto:
     return changed
 
 
-def reference(model: onnx.ModelProto, samples: list[Tensors]) -> list[Tensors]:
+def open_session(model: onnx.ModelProto) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level = 3
-    session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+    return onnxruntime.InferenceSession(model.SerializeToString(), options)
+
+
+def reference(model: onnx.ModelProto, samples: list[Tensors]) -> list[Tensors]:
+    session = open_session(model)
     names = [output.name for output in model.graph.output]
     return [dict(zip(names, session.run(names, each), strict=True)) for each in samples]
 
