@@ -1,5 +1,7 @@
 """Networks that concatenate much: a one-stage detector, a U-Net and a super-resolver."""
 
+import functools
+
 import torch
 import torch.nn.functional as F  # noqa: N812
 import torchvision
@@ -72,9 +74,10 @@ class Detector(nn.Module):
     def decode(self, level: int, x: Tensor) -> Tensor:
         height, width = x.shape[2:]
         bins = self.boxes[level](x).flatten(2).unflatten(1, (4, self.BINS)).softmax(2)
-        reach = (bins * torch.arange(self.BINS).to(x)[:, None]).sum(2)
-        rows, columns = torch.meshgrid(torch.arange(height), torch.arange(width), indexing="ij")
-        centres = torch.stack([columns, rows]).flatten(1).to(x) + 0.5
+        count = functools.partial(torch.arange, dtype=x.dtype, device=x.device)
+        reach = (bins * count(self.BINS)[:, None]).sum(2)
+        rows, columns = torch.meshgrid(count(height), count(width), indexing="ij")
+        centres = torch.stack([columns, rows]).flatten(1) + 0.5
         corners = torch.cat([centres - reach[:, :2], centres + reach[:, 2:]], 1) / width
         return torch.cat([corners, self.scores[level](x).flatten(2).sigmoid()], 1)
 
@@ -89,12 +92,14 @@ class Detector(nn.Module):
         levels = [self.decode(*each) for each in enumerate((fine, middle, coarse))]
         return torch.cat(levels, 2).transpose(1, 2)
 
-    def select(self, predictions: Tensor) -> Tensor:
-        """The anchors of the first image that survive NMS within their best class."""
+    def candidates(self, predictions: Tensor) -> tuple[Tensor, Tensor]:
+        """The first image's likeliest boxes, moved apart by their best class, and their scores."""
         best, classes = predictions[0, :, 4:].max(1)
         scores, anchors = best.topk(self.CANDIDATES)
-        apart = predictions[0, anchors, :4] + 4 * classes[anchors, None]
-        return anchors[torchvision.ops.nms(apart, scores, 0.5)]
+        return predictions[0, anchors, :4] + 4 * classes[anchors, None], scores
+
+    def select(self, boxes: Tensor, scores: Tensor) -> Tensor:
+        return torchvision.ops.nms(boxes, scores, 0.5)
 
 
 class UNet(nn.Module):

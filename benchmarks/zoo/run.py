@@ -19,7 +19,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from cases import ALL_CASES, HERE, Case, Record, dynotune, export_missing
+from cases import ALL_CASES, HERE, WIDER_CASES, Case, Record, dynotune, export_missing
 
 
 def time_peers(cases: list[Case]) -> dict[str, Record]:
@@ -109,6 +109,8 @@ def main() -> None:
     parser.add_argument("results", type=Path)
     parser.add_argument("cases", nargs="*", help="all ten by default; with --pool, more results")
     parser.add_argument("--pool", action="store_true", help="only print the table")
+    parser.add_argument("--wider", action="store_true", help="the wider cases by default")
+    parser.add_argument("--route", default="", help="for the plain builds, as --route=...")
     parser.add_argument("--untuned", action="store_true", help="only the plain fp16 build")
     parser.add_argument("--budget", default="30s")
     parser.add_argument("--max-error", type=float, default=3e-3)
@@ -119,7 +121,8 @@ def main() -> None:
     args = parser.parse_args()
 
     if not args.pool:
-        cases = [Case.parse(text, args.work) for text in args.cases or ALL_CASES]
+        names = args.cases or (WIDER_CASES if args.wider else ALL_CASES)
+        cases = [Case.parse(text, args.work) for text in names]
         with ThreadPoolExecutor(1) as background:
             exports = background.submit(export_missing, cases)
             peers = time_peers(cases)
@@ -130,7 +133,7 @@ def main() -> None:
                 if not args.untuned:
                     record |= tune(case, args.budget, args.max_error)
                 for precision in ["fp16"] + ["fp8"] * (case.name in args.fp8):
-                    record[precision] = bench(case, case.onnx, "--precision", precision)
+                    record[precision] = bench(case, case.onnx, "--precision", precision, "--route", args.route)
             except subprocess.CalledProcessError as error:
                 print(f"{case.name} FAILED: {error}", flush=True)
                 continue

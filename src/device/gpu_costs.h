@@ -25,7 +25,7 @@ struct GpuCosts {
   double direct_move_factor = 1;
   double direct_arithmetic_factor = 1;
   double direct_latency_factor = 1;
-  double window_work_factor = 1;
+  double window_work_factor = 1.3;
   double window_latency_factor = 1;
   double flash_launch = 0.9;
   double flash_work_factor = 1;

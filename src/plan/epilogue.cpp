@@ -9,11 +9,8 @@ namespace dynotune {
 namespace {
 
 using ir::Expr;
+using ir::is_accumulator;
 using ir::Op;
-
-bool is_accumulator(const Expr& expr) {
-  return expr->op == Op::load && expr->integer == ir::kAccumulator;
-}
 
 bool reads_accumulator(const Expr& expr) {
   return std::ranges::any_of(ir::loads_in({expr}), is_accumulator);

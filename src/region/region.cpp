@@ -44,8 +44,7 @@ ir::Kernel Region::as_loop() const {
 ir::Kernel Region::epilogue_of(const ir::Expr& result) const {
   ir::Kernel finished = kernel;
   finished.value = ir::rewrite(kernel.value, [&](const ir::Expr& part) {
-    if (part->op == ir::Op::load && part->integer == ir::kAccumulator)
-      return cast(result, part->type);
+    if (is_accumulator(part)) return cast(result, part->type);
     // A sum of codes that was made in float32 need not pass through int32.
     const bool is_round_trip = part->op == ir::Op::cast && part->type == result->type &&
                                part.operand(0).same_as(cast(result, DType::i32));

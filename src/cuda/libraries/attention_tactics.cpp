@@ -10,7 +10,7 @@ namespace {
 
 /// The constant that `score` multiplies the product by, if that is all that it does.
 std::optional<double> scale_of_score(const ir::Expr& score) {
-  if (score->op == ir::Op::load && score->integer == ir::kAccumulator) return 1;
+  if (is_accumulator(score)) return 1;
   if (score->op != ir::Op::mul && score->op != ir::Op::div) return {};
   const size_t side = score->op == ir::Op::mul && score.operand(0)->op == ir::Op::constant ? 1 : 0;
   const auto scale = scale_of_score(score.operand(side));

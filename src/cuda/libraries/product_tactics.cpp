@@ -35,15 +35,12 @@ struct Unscaled {
 
 /// Takes out a factor that is a number or, with `vectors`, any constant per column.
 Unscaled take_scale(const Region& region, bool vectors) {
-  const auto is_sum = [](const ir::Expr& expr) {
-    return expr->op == ir::Op::load && expr->integer == ir::kAccumulator;
-  };
   std::vector<ir::Expr> uses;
   ir::visit({region.kernel.value}, [&](const ir::Expr& part) {
-    if (std::ranges::any_of(part->operands, is_sum)) uses.push_back(part);
+    if (std::ranges::any_of(part->operands, ir::is_accumulator)) uses.push_back(part);
   });
   if (uses.size() != 1 || uses[0]->op != ir::Op::mul) return {region};
-  const size_t side = is_sum(uses[0].operand(0)) ? 0 : 1;
+  const size_t side = ir::is_accumulator(uses[0].operand(0)) ? 0 : 1;
   const ir::Expr& factor = uses[0].operand(1 - side);
   const Shape& shape = region.kernel.domain;
   const size_t axis = region.as<ir::Conv>() != nullptr ? 1 : shape.size() - 1;

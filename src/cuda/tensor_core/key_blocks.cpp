@@ -23,9 +23,8 @@ Expr entry_of(const View& view, const ir::Index& index, DType type = DType::f32)
   return ir::load(view.buffer, type, {ir::dot(index, view.strides)});
 }
 
-bool is_accumulator(const Expr& load) { return load->integer == ir::kAccumulator; }
 bool has_product(const Expr& expr) {
-  return std::ranges::any_of(ir::loads_in({expr}), is_accumulator);
+  return std::ranges::any_of(ir::loads_in({expr}), ir::is_accumulator);
 }
 
 }  // namespace

@@ -15,8 +15,6 @@ using ir::Op;
 /// Beyond this, constants are fetched with each row: a Column is copied to shared memory per warp.
 constexpr int kMostColumnRegisters = 24;
 
-bool is_sum(const Expr& expr) { return expr->op == Op::load && expr->integer == ir::kAccumulator; }
-
 bool is_vector_load(const Expr& expr, const RunSpace& space,
                     const std::vector<ir::Buffer>& buffers) {
   const auto access = GuardedLoad::of(expr);
@@ -39,7 +37,7 @@ RunCode::RunCode(const RunSpace& space, Expr value, DType result_type,
     : space_(space), value_(std::move(value)), result_type_(result_type) {
   // Each lane has a sum of its own.
   value_ = ir::replace_loads(value_, [&](const Expr& load) {
-    return is_sum(load) ? ir::load(ir::kAccumulator, load->type, {space.lane()}) : load;
+    return is_accumulator(load) ? ir::load(ir::kAccumulator, load->type, {space.lane()}) : load;
   });
   find_parts(value_, buffers);
 }
@@ -80,7 +78,7 @@ RunCode RunCode::packing(const RunSpace& space, const Expr& value, DType type,
 void RunCode::find_parts(const Expr& root, const std::vector<ir::Buffer>& buffers) {
   std::set<ir::ExprId> seen;
   const std::function<void(const Expr&)> search = [&](const Expr& expr) {
-    if (!expr->has_load || is_sum(expr) || !seen.insert(expr->id).second) return;
+    if (!expr->has_load || is_accumulator(expr) || !seen.insert(expr->id).second) return;
     const std::vector<Expr> loads = ir::loads_in({expr});
     const bool is_vector = is_vector_load(expr, space_, buffers);
     const bool is_by_row = space_.has_quads && expr->reduce_depth == 1;
@@ -88,8 +86,8 @@ void RunCode::find_parts(const Expr& root, const std::vector<ir::Buffer>& buffer
       return parts_.push_back({.expr = expr, .is_row = true});
     const bool holds_more =
         (is_by_row && expr->op != Op::reduce) || std::ranges::any_of(loads, [&](const Expr& load) {
-          return is_sum(load) || (expr->reduce_depth == 0 && !GuardedLoad::of(expr) &&
-                                  is_vector_load(load, space_, buffers));
+          return is_accumulator(load) || (expr->reduce_depth == 0 && !GuardedLoad::of(expr) &&
+                                          is_vector_load(load, space_, buffers));
         });
     if (holds_more) {
       if (expr->op == Op::reduce) return;
@@ -147,7 +145,7 @@ int RunCode::instructions() const {
   ir::visit({value_}, [&](const Expr& expr) {
     const bool is_once_a_row =
         space_.has_quads && !expr.depends_on(space_.lane()) && value_->reduce_depth > 0;
-    if (expr->is_index || !expr->has_load || is_sum(expr) || is_once_a_row) return;
+    if (expr->is_index || !expr->has_load || is_accumulator(expr) || is_once_a_row) return;
     const bool is_function = ir::kind_of(expr->op) == ir::OpKind::function;
     // Rounding, both limits and the conversion are one instruction.
     count += is_function ? 8 : ir::real_behind(expr) ? -2 : 1;

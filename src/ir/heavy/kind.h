@@ -12,6 +12,10 @@ using OperandReader = std::function<Expr(int position, const Index& index)>;
 /// an int32 for a product of codes.
 inline constexpr int kAccumulator = -1;
 
+inline bool is_accumulator(const Expr& expr) {
+  return expr->op == Op::load && expr->integer == kAccumulator;
+}
+
 /// All that the compiler must know of a heavy operation, whichever back end runs it.
 template <class Kind>
 concept HeavyKind = requires(Kind& changed, const Kind& kind, const OperandShapes& shapes,
