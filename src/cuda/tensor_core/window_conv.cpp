@@ -179,8 +179,8 @@ std::vector<EstimatedTactic> window_conv_candidates(const Region& region, const 
   if (product) product = product->in_halves();
   if (!product || (conv->groups == 1 && product->taps() == 1)) return {};
   if (product->bundles == 1) product->bundle_columns = round_up(product->columns, 8);
-  // Where wgmma fills its tiles, it is faster.
-  const std::int64_t most_filters = conv->groups == 1 && gpu.has_wgmma() ? 32 : 64;
+  // Where wgmma or mma fills its tiles, it is faster.
+  const std::int64_t most_filters = conv->groups == 1 ? 32 : 64;
   if (product->bundle_columns > most_filters || !suits_window_kernel(*product)) return {};
   const auto kernel = std::make_shared<const WindowConv>(WindowConv{*product});
   if (kernel->input.value()->reduce_depth > 0) return {};
