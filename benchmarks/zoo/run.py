@@ -133,7 +133,9 @@ def main() -> None:
                 if not args.untuned:
                     record |= tune(case, args.budget, args.max_error)
                 for precision in ["fp16"] + ["fp8"] * (case.name in args.fp8):
-                    record[precision] = bench(case, case.onnx, "--precision", precision, "--route", args.route)
+                    record[precision] = bench(
+                        case, case.onnx, "--precision", precision, "--route", args.route
+                    )
             except subprocess.CalledProcessError as error:
                 print(f"{case.name} FAILED: {error}", flush=True)
                 continue

@@ -63,10 +63,10 @@ class Layers {
     });
   }
 
-  Value norm(Value x) {
+  Value norm(Value x, int axes = 1) {
     using enum ir::Op;
-    const Value centred = apply(sub, x, mean(x));
-    const Value deviation = apply(sqrt, apply(add, mean(apply(pow, centred, 2.0)), 1e-5));
+    const Value centred = apply(sub, x, mean(x, axes));
+    const Value deviation = apply(sqrt, apply(add, mean(apply(pow, centred, 2.0), axes), 1e-5));
     const Shape row{graph.shape(x).back()};
     return apply(add, apply(mul, apply(div, centred, deviation), weight(row, 1)), weight(row));
   }
@@ -129,6 +129,11 @@ inline Layers norm_with_two_readers(std::int64_t rows, std::int64_t width) {
   const ir::Value normed = net.norm(net.input("x", {rows, width}));
   const ir::Value product = net.linear("fc", net.apply(ir::Op::tanh, normed), width);
   return net.finish(net.apply(ir::Op::add, product, normed));
+}
+
+inline Layers norm_over_pixels() {
+  Layers net;
+  return net.finish(net.norm(net.conv("conv", net.input("x", {2, 3, 37, 41}), 8, 1), 2));
 }
 
 /// ConvNeXt's: the products are channels-last, and the scale and the residual are not.

@@ -21,7 +21,8 @@ Program lowered(const Layers& net, const std::string& route, const Calibration& 
   const Target target{
       .precisions = {Precision::fp32, Precision::fp16, Precision::bf16, Precision::fp8},
       .fuses_attention = [](Precision, std::int64_t depth, std::int64_t) { return depth == 32; },
-      .has_further_stores = true};
+      .has_further_stores = true,
+      .sums_bands = route.find("-fuse:norm") != std::string::npos};
   Choices choices(Route::parse(route));
   return lower_to_regions(net.graph, target, choices, calibration, &PassResult::verify, passes);
 }
@@ -68,6 +69,7 @@ TensorMap outputs_of(const Program& program, const Layers& net) {
     }
     const ir::Kernel kernel = placed.region.as_loop();
     ir::evaluate_kernel(kernel, own);
+    if (placed.region.band_sums) ir::evaluate_kernel(placed.region.band_summing(), own);
     for (const ir::Store& store : kernel.stores()) {
       const Tensor& written = own[store.buffer];
       if (const auto place = place_of(placed.buffers[store.buffer]))
@@ -91,6 +93,22 @@ TEST(Passes, ATransformerBlockIsFourProductsOneAttentionAndTwoNorms) {
                   "map 2x1x4x4", "matmul 8x64 by 64x192", "attention 2x2x4x32 by 2x2x4x32",
                   "matmul 8x64 by 64x64", "reduce 2x4x64", "matmul 8x64 by 64x128",
                   "matmul 8x128 by 128x64", "reduce 2x4x64"));
+  EXPECT_LT(error_of(program, net), 1e-5);
+}
+
+TEST(Passes, ANormFoldsIntoTheProductsAroundIt) {
+  const Layers net = transformer_block();
+  const Program program = lowered(net, "-precision=fp16 -fuse:norm=on");
+  // The second norm is the output.
+  EXPECT_THAT(work_of(program), Contains("reduce 2x8x64").Times(1));
+  EXPECT_LT(error_of(program, net), 2e-3);
+}
+
+TEST(Passes, MomentsOverPixelsAreOnePassAndOneMerge) {
+  const Layers net = norm_over_pixels();
+  const Program program = lowered(net, "");
+  EXPECT_THAT(work_of(program),
+              ElementsAre(HasSubstr("conv"), "reduce 12x16", "reduce 2x8x1x1", "map 2x8x37x41"));
   EXPECT_LT(error_of(program, net), 1e-5);
 }
 

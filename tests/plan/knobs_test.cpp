@@ -30,7 +30,7 @@ TEST(Knobs, EachChangesSomePlan) {
   backend.compiles = false;
   const std::vector<Layers> nets{
       sums_and_broadcasts(), mobile_block(), transformer_block(), norm_with_two_readers(2, 64),
-      permuted_block(),      dense_block(),  gated_upsampling()};
+      permuted_block(),      dense_block(),  gated_upsampling(),  norm_over_pixels()};
   const auto fingerprint = [&](const Layers& net, Choices& choices) {
     return plan_of(net.graph, backend, choices, Timing::cached).fingerprint();
   };

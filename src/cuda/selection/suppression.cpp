@@ -18,13 +18,16 @@ std::optional<Suppression> Suppression::of(const ir::Kernel& kernel) {
   constexpr std::int64_t kTriedPerSlot = 8;
   Suppression found(kernel);
   ir::visit({kernel.address}, [&](const Expr& part) {
-    if (part->op == Op::reduce && ir::terms_in_use(part)) found.search_ = part;
+    if (part->op == Op::reduce && ir::combiner_of(part) == Op::max) found.search_ = part;
   });
   const std::int64_t points = element_count(kernel.domain);
   if (!found.search_.defined() || points > kMostPoints || kernel.value->reduce_depth > 0) return {};
   const Expr& slot = found.search_.operand(0);
   const std::int64_t slots = ir::extent_of(found.search_);
-  const Expr& term = found.search_.operand(1).operand(1);
+  const Expr& guarded = found.search_.operand(1);
+  const bool ends_early = guarded->op == Op::select &&
+                          guarded.operand(2).same_as(ir::identity_of(Op::max, guarded->type));
+  const Expr& term = ends_early ? guarded.operand(1) : guarded;
   ir::visit({term}, [&](const Expr& part) {
     if (part->op == Op::load && part->integer == kernel.buffer) found.rival_ = part;
     if (part->op == Op::select && ir::constant_value(part.operand(1)) == slots)

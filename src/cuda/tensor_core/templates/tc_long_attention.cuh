@@ -114,8 +114,10 @@ struct QueryGroup {
   TC_INLINE void apply_bits() {
 #pragma unroll
     for (int i = 0; i < kScores; ++i) {
-      const bool has_weight = bits[i / 2 % 2] >> (i / 4 * 2 + i % 2) & 1;
-      scores[i] = has_weight ? fmaf(scores[i], C::kPlainScale, bests[i / 2 % 2]) : minus_infinity();
+      scores[i] = fmaf(scores[i], C::kPlainScale, bests[i / 2 % 2]);
+      // Otherwise each result gets a new register, and they spill.
+      pin(scores[i]);
+      if ((bits[i / 2 % 2] >> (i / 4 * 2 + i % 2) & 1) == 0) scores[i] = minus_infinity();
     }
   }
 
