@@ -56,7 +56,8 @@ class Detector(nn.Module):
         super().__init__()
 
         def stage(inputs: int, blocks: int) -> list[nn.Module]:
-            return [unit(inputs, 2 * inputs, 3, 2), CrossStage(*[2 * inputs] * 2, blocks, True)]
+            width = 2 * inputs
+            return [unit(inputs, width, 3, 2), CrossStage(width, width, blocks, adds=True)]
 
         def head(inputs: int, width: int, outputs: int) -> nn.Sequential:
             last = nn.Conv2d(width, outputs, 1)

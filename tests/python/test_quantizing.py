@@ -66,6 +66,8 @@ def test_a_transformer_rounds_inside_the_kernels_that_it_has(outlier, device, tm
 
     def launches(precision):
         flags = ["--device=offline:sm_90", "--inputs=x.npz", f"--precision={precision}", "--json"]
+        # A norm that rounds its result cannot fold into the products around it.
+        flags.append("--route=-fuse:norm=off")
         report = json.loads(command(tmp_path, "inspect", "model.onnx", *flags).stdout)
         return len(report["plans"][0]["steps"])
 

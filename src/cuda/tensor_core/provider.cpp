@@ -1,6 +1,7 @@
 // Offers the few most promising of the tensor-core candidates.
 #include <algorithm>
 #include <array>
+#include <ranges>
 
 #include "cuda/tensor_core/batched_product.h"
 #include "cuda/tensor_core/cost.h"
@@ -25,6 +26,9 @@ constexpr double kFewestFlopsForHalfSums = 1.5e7;
 constexpr double kLikenessPenalty = 1.04;
 /// The model is not wrong by more than this.
 constexpr double kHopelessRatio = 1.4;
+
+/// From here on, one more candidate repays its compilation.
+constexpr double kLongMicroseconds = 10;
 
 /// So that `mma` takes no turn to be timed from a `wgmma` tiling.
 constexpr double kMmaOnHopper = 1.5;
@@ -54,13 +58,13 @@ std::vector<EstimatedTactic> attention_candidates(const Region& region, const Gp
   return all;
 }
 
-/// A family that the route prefers is offered, however slow it looks.
-void add_preferred(const std::string& family, std::vector<EstimatedTactic>& rest,
-                   std::vector<Tactic>& tactics) {
+/// Offers the likeliest of a family, however slow it looks, unless one is offered already.
+void add_best_of(const std::string& family, const std::vector<EstimatedTactic>& rest,
+                 std::vector<Tactic>& tactics) {
   const auto belongs = [&](const Tactic& tactic) { return tactic.is_named(family); };
-  std::erase_if(rest, [&](const EstimatedTactic& each) { return !belongs(each.tactic); });
-  if (rest.empty() || std::ranges::any_of(tactics, belongs)) return;
-  tactics.push_back(std::ranges::min_element(rest, {}, &EstimatedTactic::microseconds)->tactic);
+  auto members = rest | std::views::filter([&](const auto& each) { return belongs(each.tactic); });
+  if (members.empty() || std::ranges::any_of(tactics, belongs)) return;
+  tactics.push_back(std::ranges::min_element(members, {}, &EstimatedTactic::microseconds)->tactic);
 }
 
 std::vector<Tactic> likeliest_tactics(const TacticRequest& request) {
@@ -78,7 +82,13 @@ std::vector<Tactic> likeliest_tactics(const TacticRequest& request) {
     for (EstimatedTactic& other : rest)
       other.microseconds *= other.kind == kind ? kLikenessPenalty : 1;
   }
-  add_preferred(preferred_tactic(request.choices), rest, tactics);
+  // The model of `window` is too rough to rule out either it or its rival.
+  const auto* conv = request.region.as<ir::Conv>();
+  if (conv != nullptr && request.effort >= 3 && fastest > kLongMicroseconds) {
+    add_best_of("window", rest, tactics);
+    if (conv->groups > 1) add_best_of("direct", rest, tactics);
+  }
+  add_best_of(preferred_tactic(request.choices), rest, tactics);
   return tactics;
 }
 
