@@ -23,11 +23,6 @@ const Knob kFuseAttention({
     .rebuild = Rebuild::retime,
 });
 
-Expr without_rounding(const Expr& expr) {
-  return ir::rewrite(
-      expr, [](const Expr& part) { return part->op == Op::narrow ? part.operand(0) : part; });
-}
-
 /// The size, if `element` is `position < size ? ... : filler`.
 Expr size_behind_mask(const Expr& element, const Expr& position, double filler) {
   if (element->op != Op::select || ir::constant_value(element.operand(2)) != filler) return {};

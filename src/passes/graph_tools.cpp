@@ -101,6 +101,11 @@ std::optional<Expr> pointwise_reader(const ir::Graph& graph, const Readers& read
   return in_order && body->reduce_depth == 0 ? std::optional(body) : std::nullopt;
 }
 
+Expr without_rounding(const Expr& expr) {
+  return ir::rewrite(
+      expr, [](const Expr& part) { return part->op == ir::Op::narrow ? part.operand(0) : part; });
+}
+
 int size_of(const std::vector<Expr>& expressions) {
   int size = 0;
   ir::visit(expressions, [&](const Expr&) { ++size; });

@@ -56,6 +56,9 @@ bool reads_in_order(const ir::Expr& load, const Shape& shape, const Shape& domai
 std::optional<ir::Expr> pointwise_reader(const ir::Graph& graph, const Readers& readers,
                                          ir::Value value);
 
+/// `expr`, with no rounding to narrow floats.
+ir::Expr without_rounding(const ir::Expr& expr);
+
 /// The number of distinct parts.
 int size_of(const std::vector<ir::Expr>& expressions);
 using dynotune::size_of;

@@ -42,9 +42,7 @@ bool folds(Choices& choices, const std::string& site, bool usually) {
 bool is_narrow_product(const Region& region) {
   return region.as<ir::MatMul>() != nullptr && region.kernel.domain.size() == 2 &&
          (region.precision == Precision::fp16 || region.precision == Precision::bf16) &&
-         std::ranges::all_of(ir::loads_in({region.operands[1].element}), [&](const Expr& load) {
-           return region.buffers[load->integer].is_constant();
-         });
+         is_constant_in(region, region.operands[1].element);
 }
 
 /// Where the row starts, if `address` goes along a whole one with a matrix's second axis.
@@ -217,11 +215,7 @@ class NormFolder {
     });
     if (uses.size() != 1 || uses[0]->op != Op::add) return {};
     const Expr& bias = uses[0].operand(uses[0].operand(0).same_as(sum) ? 1 : 0);
-    const bool is_bias =
-        (bias->free_variables & 1) == 0 && !bias->has_extent &&
-        std::ranges::all_of(ir::loads_in({bias}), [&](const Expr& load) {
-          return load->integer >= 0 && placed.region.buffers[load->integer].is_constant();
-        });
+    const bool is_bias = (bias->free_variables & 1) == 0 && is_constant_in(placed.region, bias);
     return is_bias ? std::optional(std::pair(uses[0], bias)) : std::nullopt;
   }
 
@@ -274,10 +268,7 @@ void fold_norms(Program& program, Choices& choices) {
     nest = program.regions.erase(nest);
   }
   if (constants.empty()) return;
-  const auto rest = std::ranges::stable_partition(program.regions, [&](const PlacedRegion& each) {
-    return program.buffers[written_by(each)].is_constant();
-  });
-  program.regions.insert(rest.begin(), constants.begin(), constants.end());
+  program.regions.insert(put_constants_first(program), constants.begin(), constants.end());
 }
 
 }  // namespace dynotune::passes

@@ -6,6 +6,19 @@
 
 namespace dynotune::passes {
 
+bool is_constant_in(const Region& region, const ir::Expr& expr) {
+  return !expr->has_extent && std::ranges::all_of(ir::loads_in({expr}), [&](const ir::Expr& load) {
+    return load->integer >= 0 && region.buffers[load->integer].is_constant();
+  });
+}
+
+std::vector<PlacedRegion>::iterator put_constants_first(Program& program) {
+  const auto is_constant = [&](const PlacedRegion& each) {
+    return program.buffers[written_by(each)].is_constant();
+  };
+  return std::ranges::stable_partition(program.regions, is_constant).begin();
+}
+
 int take_buffer(PlacedRegion& host, int number, const ir::Buffer& buffer) {
   const auto own = std::ranges::find(host.buffers, number) - host.buffers.begin();
   if (own == std::ssize(host.buffers)) {

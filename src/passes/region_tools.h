@@ -9,6 +9,12 @@ inline int written_by(const PlacedRegion& placed) {
   return placed.buffers[placed.region.kernel.buffer];
 }
 
+/// Whether no run-time value reaches it.
+bool is_constant_in(const Region& region, const ir::Expr& expr);
+
+/// Moves the regions that run at load before the others, and returns the first of those others.
+std::vector<PlacedRegion>::iterator put_constants_first(Program& program);
+
 /// `host`'s number for the program's buffer `number`, which it gains if need be.
 int take_buffer(PlacedRegion& host, int number, const ir::Buffer& buffer);
 

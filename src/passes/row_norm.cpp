@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "ir/transform.h"
+#include "passes/graph_tools.h"
+#include "passes/region_tools.h"
 
 namespace dynotune::passes {
 namespace {
@@ -11,11 +13,6 @@ using ir::Expr;
 using ir::Op;
 
 enum class RowSum : std::uint8_t { elements, squares, centred_squares };
-
-Expr unrounded(const Expr& expr) {
-  return ir::rewrite(
-      expr, [](const Expr& part) { return part->op == Op::narrow ? part.operand(0) : part; });
-}
 
 /// The input's element at `column` of the same row.
 Expr input_at(const RowNorm& norm, const Expr& column) {
@@ -77,10 +74,7 @@ class NormParser {
   bool is_factor(const Expr& expr) const { return is_of_column(expr) || is_of_row(expr); }
 
   bool is_of_column(const Expr& expr) const {
-    return !expr->has_extent && (expr->free_variables & ~column_->free_variables) == 0 &&
-           std::ranges::all_of(ir::loads_in({expr}), [&](const Expr& load) {
-             return region_.buffers[load->integer].is_constant();
-           });
+    return (expr->free_variables & ~column_->free_variables) == 0 && is_constant_in(region_, expr);
   }
 
   bool is_of_row(const Expr& expr) const {
@@ -111,7 +105,8 @@ std::optional<RowNorm> RowNorm::of(const Region& region) {
   const Expr one = ir::real_constant(DType::f32, 1);
   NormParser parser(
       region, {*input, kernel.domain.back(), false, one, one, ir::real_constant(DType::f32, 0)});
-  return parser.parse(unrounded(kernel.value)) ? std::optional(parser.result()) : std::nullopt;
+  return parser.parse(without_rounding(kernel.value)) ? std::optional(parser.result())
+                                                      : std::nullopt;
 }
 
 Expr RowNorm::with_sums(const Expr& expr, const Expr& elements, const Expr& squares) const {
@@ -126,7 +121,7 @@ Expr RowNorm::with_sums(const Expr& expr, const Expr& elements, const Expr& squa
     for (const Expr& operand : part->operands) operands.push_back(put_in(operand));
     return ir::with_operands(part, std::move(operands));
   };
-  return put_in(unrounded(expr));
+  return put_in(without_rounding(expr));
 }
 
 }  // namespace dynotune::passes

@@ -136,9 +136,7 @@ void add_second_stores(Program& program, Choices& choices) {
   }
 
   // A maker may come to read constants that were derived after it.
-  std::ranges::stable_partition(program.regions, [&](const PlacedRegion& each) {
-    return program.buffers[written_by(each)].is_constant();
-  });
+  put_constants_first(program);
 
   std::vector<PlacedRegion> kept;
   std::map<int, size_t> makers;

@@ -73,7 +73,8 @@ def test_a_model_is_one_engine_that_holds_its_weights(device, built, caplog):
     for _ in range(2):
         assert_agree(fast, model, torch.randn(2, 5, 16, device=device))
     assert [len(engine.inputs) for engine in built] == [1] and not notices(caplog)
-    assert built[0].graph_launches == (2 if device == "cuda" else 0)
+    # The first call also checks the engine against PyTorch.
+    assert built[0].graph_launches == (3 if device == "cuda" else 0)
 
 
 def test_dynamic_shapes_share_an_engine(device, built, caplog):
