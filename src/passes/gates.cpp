@@ -140,9 +140,7 @@ void part_halves(ir::Graph& graph, const Readers& readers, const Packed& packed,
 }  // namespace
 
 bool merges_gate(Choices& choices, const std::string& site, bool usually) {
-  const std::string form =
-      choose_among(choices, kGate, site, {"auto", usually ? "apart" : "merged"});
-  return form == "auto" ? usually : form == "merged";
+  return takes_form(choices, kGate, site, "merged", "apart", usually);
 }
 
 Replacements part_gates(ir::Graph& graph, Choices& choices) {

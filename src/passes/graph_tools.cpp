@@ -101,6 +101,11 @@ std::optional<Expr> pointwise_reader(const ir::Graph& graph, const Readers& read
   return in_order && body->reduce_depth == 0 ? std::optional(body) : std::nullopt;
 }
 
+Expr with_part(const Expr& expr, const Expr& old_part, const Expr& new_part) {
+  return ir::rewrite(expr,
+                     [&](const Expr& part) { return part.same_as(old_part) ? new_part : part; });
+}
+
 Expr without_rounding(const Expr& expr) {
   return ir::rewrite(
       expr, [](const Expr& part) { return part->op == ir::Op::narrow ? part.operand(0) : part; });
@@ -126,6 +131,12 @@ std::string choose_among(Choices& choices, const Knob& knob, const std::string& 
   std::string value = choices.get(knob, site);
   choices.record({knob.name, site}, {std::move(offered), value});
   return value;
+}
+
+bool takes_form(Choices& choices, const Knob& knob, const std::string& site,
+                const std::string& form, const std::string& other, bool usually) {
+  const std::string chosen = choose_among(choices, knob, site, {"auto", usually ? other : form});
+  return chosen == "auto" ? usually : chosen == form;
 }
 
 std::string site_of(const ir::Node& node) {

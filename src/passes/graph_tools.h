@@ -9,6 +9,9 @@
 // What the passes over a Graph share. Here a load's source is a Value, not an input's position.
 namespace dynotune::passes {
 
+/// The most terms of a norm whose statistics and result are one kernel.
+inline constexpr std::int64_t kLongestRow = 1 << 15;
+
 inline ir::Value source_of(const ir::Expr& load) { return static_cast<ir::Value>(load->integer); }
 
 /// For each node that an output needs, the needed nodes that read it; an output counts as kOutput.
@@ -56,6 +59,8 @@ bool reads_in_order(const ir::Expr& load, const Shape& shape, const Shape& domai
 std::optional<ir::Expr> pointwise_reader(const ir::Graph& graph, const Readers& readers,
                                          ir::Value value);
 
+/// `expr`, with `new_part` wherever it has `old_part`.
+ir::Expr with_part(const ir::Expr& expr, const ir::Expr& old_part, const ir::Expr& new_part);
 /// `expr`, with no rounding to narrow floats.
 ir::Expr without_rounding(const ir::Expr& expr);
 
@@ -69,6 +74,9 @@ std::string site_of(const ir::Node& node);
 /// As Choices::get, where only `offered` differ at this site, so that `tune` tries no others there.
 std::string choose_among(Choices& choices, const Knob& knob, const std::string& site,
                          std::vector<std::string> offered);
+/// For a knob of "auto", `form` and `other`: whether `site` has `form`. "auto" means `usually`.
+bool takes_form(Choices& choices, const Knob& knob, const std::string& site,
+                const std::string& form, const std::string& other, bool usually);
 
 /// A pass appends nodes to its graph, and names the old ones that they stand for.
 using Replacements = std::map<ir::Value, ir::Value>;

@@ -50,7 +50,6 @@ const Knob kPrologue({
 });
 
 constexpr int kLargestKernel = 400;
-constexpr std::int64_t kLongestRow = 1 << 15;
 /// About the work that one more kernel costs in time.
 constexpr double kOperationsPerLaunch = 2e5;
 

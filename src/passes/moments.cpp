@@ -96,7 +96,6 @@ class MomentSplitter {
 
   /// How many terms each channel has, or nothing if a kernel does well to take whole rows.
   std::optional<std::int64_t> pixels_of(const Deviations& sum) const {
-    constexpr std::int64_t kLongestRow = 1 << 15;
     constexpr std::int64_t kLongestColumn = 1 << 10;
     const Value source = source_of(sum.element);
     const Shape shape = graph_.shape(source);
@@ -131,20 +130,16 @@ class MomentSplitter {
         return;
       const Expr mean_body = body_at(graph_, mean, sum->mean->operands);
       const Expr total = sum->sum_of_elements();
-      if (mean_body->reduce_depth != 1 || with(mean_body, total, sum->mean)->reduce_depth > 0 ||
+      if (mean_body->reduce_depth != 1 ||
+          with_part(mean_body, total, sum->mean)->reduce_depth > 0 ||
           !counts_only_pixels(*sum, *pixels) || !choices_.on(kPieces, site_of(graph_[variance])))
         return;
       graph_.set_origins(graph_[variance].origins);
       const Pieces pieces = cut(*sum, variance, *pixels);
-      const Expr new_mean = with(mean_body, total, pieces.total());
+      const Expr new_mean = with_part(mean_body, total, pieces.total());
       replace(mean, ir::substitute(new_mean, reshaped_axes(graph_.shape(mean), pieces.domain)));
-      replace(variance, with(body, part, pieces.squared_deviations(new_mean)));
+      replace(variance, with_part(body, part, pieces.squared_deviations(new_mean)));
     });
-  }
-
-  static Expr with(const Expr& expr, const Expr& old_part, const Expr& new_part) {
-    return ir::rewrite(expr,
-                       [&](const Expr& part) { return part.same_as(old_part) ? new_part : part; });
   }
 
   static bool counts_only_pixels(const Deviations& sum, std::int64_t pixels) {

@@ -34,11 +34,6 @@ constexpr std::int64_t kWidestFolded = 4096;
 /// Above this, the longer epilogues cost more than the norm's own kernel.
 constexpr std::int64_t kMostFoldedElements = 1'250'000;
 
-bool folds(Choices& choices, const std::string& site, bool usually) {
-  const std::string form = choose_among(choices, kFoldNorm, site, {"auto", usually ? "off" : "on"});
-  return form == "auto" ? usually : form == "on";
-}
-
 bool is_narrow_product(const Region& region) {
   return region.as<ir::MatMul>() != nullptr && region.kernel.domain.size() == 2 &&
          (region.precision == Precision::fp16 || region.precision == Precision::bf16) &&
@@ -199,9 +194,7 @@ class NormFolder {
       if (bias) replaced = bias->first;
     }
     Region& region = placed.region;
-    region.kernel.value = ir::rewrite(region.kernel.value, [&](const Expr& part) {
-      return part.same_as(replaced) ? whole : part;
-    });
+    region.kernel.value = with_part(region.kernel.value, replaced, whole);
     region.operands[0].element = at(placed, norm_.input, address);
     region.operands[1].element = scaled;
   }
@@ -260,7 +253,7 @@ void fold_norms(Program& program, Choices& choices) {
     // The plans of a range share their packed weights, which a folded norm changes.
     const bool usually =
         program.extents.empty() && element_count(nest->region.kernel.domain) <= kMostFoldedElements;
-    if (maker == nullptr || !folds(choices, nest->site, usually)) {
+    if (maker == nullptr || !takes_form(choices, kFoldNorm, nest->site, "on", "off", usually)) {
       ++nest;
       continue;
     }

@@ -89,10 +89,8 @@ std::optional<PlacedRegion> sharing_reduction(PlacedRegion host, const PlacedReg
   const std::set<ir::ExprId> own = reductions_in(kernel.value);
   if (std::ranges::none_of(reductions_in(value), [&](ir::ExprId id) { return own.contains(id); }))
     return {};
-  kernel.further_stores.push_back(
-      {static_cast<int>(host.buffers.size()), kernel.address, value, kernel.condition});
-  host.buffers.push_back(written_by(guest));
-  host.region.buffers.push_back(guest.region.buffers[other.buffer]);
+  const int buffer = take_buffer(host, written_by(guest), guest.region.buffers[other.buffer]);
+  kernel.further_stores.push_back({buffer, kernel.address, value, kernel.condition});
   add_origins(host.origins, guest.origins);
   return host;
 }
