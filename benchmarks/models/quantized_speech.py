@@ -13,12 +13,27 @@ import dynotune
 import numpy as np
 import onnxruntime
 from check import relative_error
-from speech import SENTENCES, Tensors, kokoro, nudged, open_session, reference, with_outputs
+from speech import (
+    FEATURES,
+    GIVEN,
+    SENTENCES,
+    SPECTRUM,
+    Tensors,
+    kokoro,
+    nudged,
+    open_session,
+    reference,
+    with_given,
+    with_outputs,
+)
 
 import onnx
 
 # Before they are rounded to whole frames.
 DURATIONS = "/encoder/Div_output_0"
+# The source sums it into a phase, so a small error in it leaves nothing of the spectrum.
+PITCH = "/encoder/F0_proj/Conv_output_0"
+COMPARED = {"durations": DURATIONS, "pitch": PITCH, "features": FEATURES, "spectrum": SPECTRUM}
 NUDGES = 16
 # Our error may be this many times the largest of those.
 LEEWAY = 1.5
@@ -82,32 +97,66 @@ def check_lstms(model: onnx.ModelProto, samples: list[Tensors], device: str, rou
     return passes
 
 
-def frames(durations: np.ndarray) -> int:
-    return int(np.maximum(durations.round(), 1).sum())
+def frames(durations: np.ndarray) -> np.ndarray:
+    return np.maximum(durations.round(), 1).astype(int)
 
 
-def check_durations(
+def up_to(model: onnx.ModelProto, names: list[str]) -> onnx.ModelProto:
+    """With those outputs, and without the later nodes, which ONNX Runtime would run too."""
+    cut = with_outputs(model, names)
+    last = max(k for k, node in enumerate(cut.graph.node) if set(node.output) & set(names))
+    del cut.graph.node[last + 1 :]
+    return cut
+
+
+def check_whole_runs(
     model: onnx.ModelProto, samples: list[Tensors], device: str, route: str
 ) -> bool:
-    """Ours must be as near to ONNX Runtime's as its own are, when its weights' last bits move."""
-    cut = with_outputs(model, [DURATIONS])
-    # ONNX Runtime would run the vocoder too.
-    del cut.graph.node[[DURATIONS in each.output for each in cut.graph.node].index(True) + 1 :]
-    right = [run[DURATIONS] for run in reference(cut, samples)]
-    moved = [[run[DURATIONS] for run in reference(nudged(cut, k), samples)] for k in range(NUDGES)]
+    """Ours must be as near to ONNX Runtime's as its own are, when its weights' last bits move.
+
+    Every run predicts its own durations, and goes on with ONNX Runtime's, so that lengths agree.
+    """
+    timings = reference(up_to(model, [DURATIONS]), samples)
+    samples = [x | {GIVEN + DURATIONS: y[DURATIONS]} for x, y in zip(samples, timings, strict=True)]
+    cut = with_given(up_to(model, [*COMPARED.values()]), [DURATIONS])
+    right = reference(cut, samples)
+    optimised = reference(cut, samples, onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL)
+    moved = [reference(nudged(cut, seed), samples) for seed in range(NUDGES)]
     engine = dynotune.build(cut, inputs=samples[0], device=device, route=route)
-    print("| Frames | In ONNX Runtime | With its last bits moved | Error | Its own, at most | |")
+    ours = [engine.run(sample) for sample in samples]
+
+    print("| Sentence | Compared | Error | ONNX Runtime optimised | With its last bits moved | |")
     print("|---|---|---|---|---|---|")
     passes = True
-    for sample, expected, *others in zip(samples, right, *moved, strict=True):
-        got = engine.run(sample)[DURATIONS]
-        error, own = relative_error(got, expected), max(relative_error(x, expected) for x in others)
-        counts = [frames(each) for each in others]
-        passes &= (holds := error <= LEEWAY * own)
-        cells = [frames(got), frames(expected), f"{min(counts)} to {max(counts)}"]
-        cells += [f"{error:.1e}", f"{own:.1e}", "ok" if holds else "FAILED"]
-        print("|", " | ".join(map(str, cells)), "|", flush=True)
+    for number, (expected, *runs) in enumerate(zip(right, ours, optimised, *moved, strict=True), 1):
+        for name, tensor in COMPARED.items():
+            error, other, *own = (relative_error(run[tensor], expected[tensor]) for run in runs)
+            passes &= (holds := error <= LEEWAY * max(own))
+            cells = [number, name, f"{error:.2e}", f"{other:.2e}"]
+            cells += [f"{min(own):.2e} to {max(own):.2e}", "ok" if holds else "FAILED"]
+            print("|", " | ".join(map(str, cells)), "|")
+
+    print_durations(right, {"Dynotune": [ours], "Optimised": [optimised], "Last bits moved": moved})
     return passes
+
+
+def print_durations(right: list[Tensors], others: dict[str, list[list[Tensors]]]) -> None:
+    expected = [frames(run[DURATIONS]) for run in right]
+    print("| Runs | Frames of each sentence | Equal sentences | Equal phonemes |")
+    print("|---|---|---|---|")
+    print("| ONNX Runtime |", ", ".join(str(each.sum()) for each in expected), "| | |")
+    for name, runs in others.items():
+        counts = [[frames(each[DURATIONS]) for each in run] for run in runs]
+        totals = [span([x.sum() for x in sentence]) for sentence in zip(*counts, strict=True)]
+        equal = [[a == b for a, b in zip(run, expected, strict=True)] for run in counts]
+        sentences = span([sum(each.all() for each in run) for run in equal])
+        phonemes = span([sum(each.sum() for each in run) for run in equal])
+        print(f"| {name} | {', '.join(totals)} | {sentences} of {len(expected)} |", end="")
+        print(f" {phonemes} of {sum(each.size for each in expected)} |", flush=True)
+
+
+def span(counts: list[int]) -> str:
+    return f"{min(counts)} to {max(counts)}" if min(counts) < max(counts) else str(counts[0])
 
 
 def main() -> int:
@@ -118,7 +167,7 @@ def main() -> int:
     args = parser.parse_args()
     voice = kokoro("model_quantized", [], [])
     samples = [voice.inputs_for(sentence) for sentence in SENTENCES[: args.sentences]]
-    checks = (check_lstms, check_durations)
+    checks = (check_lstms, check_whole_runs)
     return int(not all([each(voice.model, samples, args.device, args.route) for each in checks]))
 
 
