@@ -7,20 +7,23 @@ import argparse
 import statistics
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 from unittest import mock
 
 import dynotune.torch
 import torch
+from dynotune._torch import early_start
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "zoo"))
 
 from models import MODELS, load  # noqa: E402
 
 COLUMNS = ["Model", "Error", "First call (s)", "Engine (us)", "Added, waited for", "Added, queued"]
-COLUMNS += ["Before the engine", "Dynamo's part", "After it"]
+COLUMNS += ["Before the engine", "After it", "An idle backend"]
+
+Call = Callable[[], object]
 
 
 class Idle:
@@ -34,50 +37,43 @@ class Idle:
         self.reached = time.perf_counter()
         return self.results
 
-    def overheads(self, call: Callable[[], object], calls: int) -> list[float]:
-        """The 5th percentiles of the microseconds before it is reached, and after."""
-        times = []
-        for _ in range(calls):
+    def overheads(self, call: Call, seconds: float) -> list[float]:
+        """The median microseconds before it is reached, and after."""
+
+        def timed() -> tuple[float, float]:
             start = time.perf_counter()
             call()
-            times.append((self.reached - start, time.perf_counter() - self.reached))
-        return [1e6 * statistics.quantiles(each, n=20)[0] for each in zip(*times, strict=True)]
+            return 1e6 * (self.reached - start), 1e6 * (time.perf_counter() - self.reached)
+
+        return medians(timed, seconds)
 
 
-def waited_and_queued(calls: list[Callable[[], object]], device: str) -> list[tuple[float, float]]:
-    """For each, the median microseconds of a call that is waited for, and of one in a queue."""
-    wait = torch.cuda.synchronize if device.startswith("cuda") else lambda: None
-    rounds, queue = (30, 20) if device.startswith("cuda") else (3, 1)
-
-    def timed(call: Callable[[], object], count: int) -> float:
-        start = time.perf_counter()
-        for _ in range(count):
-            call()
-        wait()
-        return 1e6 * (time.perf_counter() - start) / count
-
-    wait()
-    # In turns, so that a drift of the clocks meets all of them.
-    waited = [[timed(call, 1) for call in calls] for _ in range(rounds * queue)]
-    queued = [[timed(call, queue) for call in calls] for _ in range(rounds)]
-    medians = (map(statistics.median, zip(*each, strict=True)) for each in (waited, queued))
-    return list(zip(*medians, strict=True))
+def medians(measure: Callable[[], Sequence[float]], seconds: float) -> list[float]:
+    """Of each figure, over the rounds that fit in that time, and at least three."""
+    rounds: list[Sequence[float]] = []
+    end = time.monotonic() + seconds
+    while len(rounds) < 3 or time.monotonic() < end:
+        rounds.append(measure())
+    return [statistics.median(each) for each in zip(*rounds, strict=True)]
 
 
 class Compiled:
     """A model after its first calls, with the engine that those ran."""
 
-    def __init__(self, name: str, device: str, options: dict[str, str | None]) -> None:
+    def __init__(self, name: str, device: str, options: dict[str, Any]) -> None:
         torch.compiler.reset()
-        self.name, self.device = name, device
+        self.name, self.is_on_gpu = name, device.startswith("cuda")
         self.model, make_inputs = load(name)
         self.model.to(device)
         self.inputs = [x.to(device) for x in make_inputs(1).values()]
         self.fast = torch.compile(self.model, backend="dynotune", options=options)
         start = time.monotonic()
-        self.call()
+        # So that the CPU shows the host's work as it is beside a GPU.
+        with mock.patch.object(early_start, "_DEVICES", ("cpu", "cuda")):
+            self.call()
         self.seconds = time.monotonic() - start
 
+        expected = self.model(*self.inputs)
         runs = []
         run = dynotune.Engine.run
 
@@ -86,31 +82,52 @@ class Compiled:
             return run(engine, given)
 
         with mock.patch.object(dynotune.Engine, "run", recording):
-            self.expected = self.model(*self.inputs)
-            self.error = float((self.call() - self.expected).norm() / self.expected.norm())
+            self.error = float((self.call() - expected).norm() / expected.norm())
         if len(runs) != 1:
             sys.exit(f"{name} ran {len(runs)} engines, not one")
         self.engine, self.given = runs[0]
 
+        self.idle_graph = Idle((expected,))
+        self.bare = torch.compile(self.model, backend=lambda *_: self.idle_graph.__call__)
+        self.bare(*self.inputs)
+
     def call(self) -> torch.Tensor:
         return self.fast(*self.inputs)
 
-    def beside_its_engine(self) -> list[float]:
-        """The engine's own microseconds, and what a call adds: waited for, and in a queue."""
-        calls = [lambda: self.engine.run(self.given), self.call]
-        (waited, queued), through = waited_and_queued(calls, self.device)
-        return [waited, through[0] - waited, through[1] - queued]
+    def beside_its_engine(self, queue: int, seconds: float) -> list[float]:
+        """The microseconds of the engine's own call, and what one through Dynamo adds, when
+        `queue` calls are waited for together."""
 
-    def host_work(self, calls: int) -> list[float]:
-        """The microseconds before the engine, Dynamo's part of those, and those after it."""
+        def timed(call: Call) -> float:
+            start = time.perf_counter()
+            for _ in range(queue):
+                call()
+            if self.is_on_gpu:
+                torch.cuda.synchronize()
+            return 1e6 * (time.perf_counter() - start) / queue
+
+        def in_turns() -> tuple[float, float]:
+            """So that a drift of the clocks meets both."""
+            own = timed(lambda: self.engine.run(self.given))
+            return own, timed(self.call) - own
+
+        return medians(in_turns, seconds)
+
+    def host_work(self, seconds: float) -> list[float]:
+        """The microseconds before the engine and after it, and all of an idle backend's call."""
         idle = Idle(self.engine.run(self.given))
         with mock.patch.object(dynotune.Engine, "run", idle):
-            before, after = idle.overheads(self.call, calls)
-        torch.compiler.reset()
-        idle = Idle((self.expected,))
-        bare = torch.compile(self.model, backend=lambda *_: idle.__call__)
-        floor, _ = idle.overheads(lambda: bare(*self.inputs), calls)
-        return [before, floor, after]
+            around = idle.overheads(self.call, seconds / 2)
+        floor = self.idle_graph.overheads(lambda: self.bare(*self.inputs), seconds / 2)
+        return [*around, sum(floor)]
+
+    def row(self, seconds: float) -> str:
+        """Under COLUMNS, timed in about that long."""
+        engine, waited = self.beside_its_engine(1, 0.4 * seconds)
+        _, queued = self.beside_its_engine(20 if self.is_on_gpu else 1, 0.4 * seconds)
+        figures = [self.seconds, engine, waited, queued, *self.host_work(0.2 * seconds)]
+        cells = [self.name, f"{self.error:.1e}", *(f"{each:.0f}" for each in figures)]
+        return f"| {' | '.join(cells)} |"
 
 
 def main() -> None:
@@ -119,16 +136,14 @@ def main() -> None:
     parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
     parser.add_argument("--precision")
     parser.add_argument("--route")
-    parser.add_argument("--calls", type=int, default=20_000)
+    parser.add_argument("--seconds", type=float, default=5, help="of timing, for each model")
     args = parser.parse_args()
     torch.backends.cudnn.allow_tf32 = False
     print("|", " | ".join(COLUMNS), "|\n" + "|---" * len(COLUMNS) + "|")
     with torch.no_grad():
         for name in args.models:
             case = Compiled(name, args.device, {"precision": args.precision, "route": args.route})
-            figures = [case.seconds, *case.beside_its_engine(), *case.host_work(args.calls)]
-            cells = [name, f"{case.error:.1e}", *(f"{each:.0f}" for each in figures)]
-            print("|", " | ".join(cells), "|", flush=True)
+            print(case.row(args.seconds), flush=True)
 
 
 if __name__ == "__main__":

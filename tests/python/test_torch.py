@@ -2,6 +2,9 @@
 
 import copy
 import gc
+import sys
+import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import dynotune
 import numpy as np
@@ -11,7 +14,7 @@ torch = pytest.importorskip("torch", reason="PyTorch is not installed")
 pytest.importorskip("onnxscript", reason="PyTorch's exporter needs onnxscript")
 
 import dynotune.torch  # noqa: E402
-from dynotune._torch import engines, segments  # noqa: E402
+from dynotune._torch import early_start, engines, segments  # noqa: E402
 
 nn = torch.nn
 QUICK = {"route": "-build:effort=0"}
@@ -48,11 +51,29 @@ def built(tmp_path, monkeypatch):
 
     monkeypatch.setattr(engines.Options, "engine_for", recorded)
     monkeypatch.setattr(engines._native, "cache_folder", lambda _: tmp_path)
+    # So that the CPU takes the GPU's way through a call.
+    monkeypatch.setattr(early_start, "_DEVICES", ("cpu", "cuda"))
     torch.compiler.reset()
     segments.tell.cache_clear()
     torch.manual_seed(0)
     with torch.no_grad():
         yield made
+
+
+@pytest.fixture
+def runs(monkeypatch):
+    """For each run of an engine, whether it was started among Dynamo's guards."""
+    if not torch.__version__.startswith(early_start._RELEASES):
+        pytest.skip("this release of PyTorch gets no early start")
+    early = []
+    run = dynotune.Engine.run
+
+    def recorded(engine, inputs):
+        early.append(sys._getframe(1).f_code is early_start.EarlyStart.guard.__code__)
+        return run(engine, inputs)
+
+    monkeypatch.setattr(dynotune.Engine, "run", recorded)
+    return early
 
 
 def compiled(model, dynamic=None, **options):
@@ -119,6 +140,102 @@ def test_modules_of_one_class_keep_their_own_weights():
             assert_agree(compiled(model), model, x)
         del other, model
         gc.collect()
+
+
+def test_an_engine_starts_before_the_guards_at_its_first_shapes(device, runs):
+    layer = nn.Linear(4, 4, device=device)
+
+    def function(x, more):
+        return layer(x) + more["pair"][1]
+
+    def runs_of_a_call(rows):
+        x, y = (torch.randn(rows, 4, device=device) for _ in range(2))
+        runs.clear()
+        assert_agree(fast, function, x, {"pair": (None, y)})
+        return list(runs)
+
+    fast = compiled(function, dynamic=True)
+    runs_of_a_call(3)
+    assert [runs_of_a_call(rows) for rows in (3, 5, 3)] == [[True], [False], [True]]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda model: model[0].weight.mul_(2),
+        lambda model: setattr(model[0].weight, "data", model[0].weight * 2),
+        lambda model: setattr(model[0], "bias", nn.Parameter(model[0].bias + 1)),
+        lambda model: model.__setitem__(1, nn.Tanh()),
+        lambda model: setattr(model[1], "negative_slope", 3.0),
+        lambda model: model.train(),
+    ],
+    ids=["in_place", "data", "parameter", "submodule", "attribute", "training"],
+)
+def test_an_early_run_is_dropped_after_a_change(device, runs, change):
+    model = nn.Sequential(nn.Linear(8, 8), nn.LeakyReLU(), nn.Dropout(1.0)).eval().to(device)
+    fast, x = compiled(model), torch.randn(4, 8, device=device)
+    before = [fast(x), fast(x)][-1]
+    assert runs[-1]
+    change(model)
+    assert not torch.allclose(before, model(x), atol=1e-2)
+    for _ in range(2):
+        assert_agree(fast, model, x)
+
+
+def test_a_wasted_run_is_never_used_later_and_waste_ends(device, runs):
+    def function(x, doubles):
+        return x.sin() * 2 if doubles else x.cos()
+
+    fast, x = compiled(function), torch.randn(3, device=device)
+    for _ in range(early_start._MOST_WASTED + 2):
+        runs.clear()
+        for doubles in (True, False):
+            assert_agree(fast, function, x.add_(1), doubles)
+    assert runs == [False, False]
+
+
+def test_a_backend_around_ours_gets_no_early_start(runs):
+    def doubling(graph, examples):
+        inner = dynotune.torch.compile_graph(graph, examples, options=QUICK)
+        return lambda x: inner(x.mul_(2))
+
+    fast = torch.compile(lambda x: x + 1, backend=doubling)
+    assert [fast(torch.ones(1)).item() for _ in range(2)] == [3, 3] and not any(runs)
+
+
+def test_an_interrupt_of_an_early_run_is_raised(runs, built, monkeypatch):
+    def interrupted(*_):
+        raise KeyboardInterrupt
+
+    model, x = nn.Linear(4, 4), torch.randn(2, 4)
+    fast = compiled(model)
+    fast(x)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(dynotune.Engine, "run", interrupted)
+        fast(x)
+    assert_agree(fast, model, x)
+    assert runs[-1] and len(built) == 1
+
+
+def test_threads_get_their_own_results(device):
+    model = nn.Linear(4, 4, device=device)
+    fast = torch.no_grad()(compiled(model))
+    inputs = [torch.randn(2, 4, device=device) for _ in range(200)]
+    fast(inputs[0])
+    with ThreadPoolExecutor(4) as pool:
+        results = [*pool.map(fast, inputs)]
+    torch.testing.assert_close(results, [*map(model, inputs)], rtol=0, atol=1e-4)
+
+
+def test_an_engine_goes_with_its_model(built):
+    model = nn.Linear(4, 4)
+    for _ in range(2):
+        compiled(model)(torch.ones(2, 4))
+    engine = weakref.ref(built.pop())
+    del model
+    torch.compiler.reset()
+    gc.collect()
+    assert engine() is None
 
 
 def test_a_later_run_loads_its_engine_and_rebuilds_a_damaged_one(built, tmp_path):

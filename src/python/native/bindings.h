@@ -12,5 +12,6 @@ void bind_engine(nb::module_& module);
 void bind_kernel_bench(nb::module_& module);
 void bind_runner(nb::module_& module);
 void bind_tuning(nb::module_& module);
+void bind_weight_marks(nb::module_& module);
 
 }  // namespace dynotune::python

@@ -86,4 +86,5 @@ NB_MODULE(_native, extension) {
   bind_runner(extension);
   bind_tuning(extension);
   bind_kernel_bench(extension);
+  bind_weight_marks(extension);
 }

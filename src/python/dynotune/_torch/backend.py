@@ -11,6 +11,7 @@ from torch.export.graph_signature import InputKind, OutputKind
 from torch.fx import GraphModule, Node
 from torch.utils import _pytree as pytree
 
+from . import early_start
 from .decompositions import DECOMPOSITIONS
 from .engines import Options
 from .exporting import ExportError, exporting, traced
@@ -75,6 +76,11 @@ class _CompiledGraph:
         # The tensor and the axis that have each size.
         self._sizes = {k: found[name] for k, name in others.items() if name in found}
         self._numbers = [k for k in others if k not in self._sizes]
+        # Which engine a Python number selects is known only once the graph is called.
+        self._early = (
+            None if self._numbers else early_start.install(module, examples, compile_graph)
+        )
+        self._paths = [early_start.path_of(x) for x in self._tensors(nodes)] if self._early else []
         self._runners: dict[tuple[Any, ...], Runner] = {}
         self._lock = threading.Lock()
 
@@ -144,7 +150,9 @@ class _CompiledGraph:
             for stated in self._stated[k]:
                 if stated.dim in names and stated.max is not None:
                     self._shared.ranges[names[stated.dim]] = f"{stated.min or 2}..{stated.max}"
-        outer = self._shared.split(module).forward
+        parts = self._shared.split(module)
+        self._start_first_part_early(parts, len(held))
+        outer = parts.forward
         tensors_in = self._tensors
 
         def run(*arguments: Any) -> Any:
@@ -155,6 +163,14 @@ class _CompiledGraph:
             return results[len(changed) :]
 
         return _in_plain_modes(run)
+
+    def _start_first_part_early(self, parts: GraphModule, held: int) -> None:
+        first = next(x for x in parts.graph.nodes if x.op not in ("placeholder", "get_attr"))
+        if self._early is not None and first.op == "call_method":
+            given = parts.graph.find_nodes(op="placeholder")[held:]
+            paths = dict(zip(given, self._paths, strict=True))
+            segment, *arguments = first.args
+            getattr(parts, segment.target).start_early(self._early, [*map(paths.get, arguments)])
 
     def _require_plain(self, module: GraphModule, changed: list[int]) -> None:
         """Functional nodes and dense results cannot stand for everything."""

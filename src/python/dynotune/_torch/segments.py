@@ -15,6 +15,7 @@ from torch.utils import _pytree as pytree
 from .._engine import Engine
 from .._errors import InputError
 from .._sources import check_model
+from .early_start import EarlyStart, Path, Target
 from .engines import Options, cached_engine, device_name
 from .exporting import NamedAxes, onnx_file, traced
 from .splitting import IS_WEIGHT, Splitter
@@ -89,7 +90,8 @@ def _resembles(got: torch.Tensor, expected: torch.Tensor) -> bool:
 class Segment(torch.nn.Module):
     def __init__(self, shared: Shared, may_split: bool, module: GraphModule) -> None:
         super().__init__()
-        self.run = _Runner(shared, may_split, module).run
+        runner = _Runner(shared, may_split, module)
+        self.run, self.start_early = runner.run, runner.start_early
 
 
 class _Runner:
@@ -101,24 +103,33 @@ class _Runner:
         self._lock = threading.Lock()
         self._fallback: Callable[..., Tensors] | None = None
         self._layout = _Layout(self._arguments, lambda k: self._arguments[k].meta[IS_WEIGHT])
+        self._early: EarlyStart | None = None
+        self._paths: Sequence[Path | None] = ()
+
+    def start_early(self, early: EarlyStart, paths: Sequence[Path | None]) -> None:
+        """For a segment that nothing precedes. `paths` say where the frame has each argument."""
+        self._early, self._paths = early, paths
 
     def run(self, *tensors: torch.Tensor) -> Tensors:
         if self._fallback is not None:
             return self._fallback(*tensors)
         layout = self._layout
-        engines = layout.engines.entries
-        inputs = dict(zip(layout.names, layout.inputs(tensors), strict=True))
-        known = [*engines.values()]
+        inputs = layout.inputs(tensors)
+        engine, marks = layout.engines.lone or (None, None)
         try:
-            # A lone engine starts at once, so that the weights are compared while the GPU works.
-            early = known[0].run(inputs) if len(known) == 1 else None
-            engine = engines.get(state_of(layout.weights(tensors)))
+            results = self._early and self._early.claim(engine, inputs)
+            if engine is not None and marks is not None:
+                # A lone engine starts first, so that the weights are compared while the GPU works.
+                results = results or engine.run(layout.named(inputs))
+                if marks.match(tensors):
+                    return [*results.values()]
+            engine = layout.engines.entries.get(state_of(layout.weights(tensors)))
             if engine is not None:
-                return [*(early if early and engine is known[0] else engine.run(inputs)).values()]
+                return [*engine.run(layout.named(inputs)).values()]
         except InputError as error:
             self._shared.reasons.append(f"an engine refuses a shape: {error}")
             return self._module.forward(*tensors)
-        del known, early
+        del results
         with self._lock:
             self._prepare(tensors)
         return self.run(*tensors)
@@ -137,11 +148,13 @@ class _Runner:
             layout.engines.add(layout.weights(tensors), self._engine(layout, tensors))
         except _Refused as error:
             self._fallback = self._smaller_parts(tensors, str(error))
+        if self._early is not None:
+            self._early.target = None if self._fallback else layout.target(self._paths, tensors)
 
     def _engine(self, layout: "_Layout", tensors: Tensors) -> Engine:
         options = self._shared.options
         weights = layout.weights(tensors)
-        inputs = dict(zip(layout.names, layout.inputs(tensors), strict=True))
+        inputs = layout.named(layout.inputs(tensors))
         device = next(iter(inputs.values())).device
         axes = {x.name: symbolic_axes(x.meta["val"]) for x in layout.inputs(self._arguments)}
         sizes = {name for each in axes.values() for name in each.values()}
@@ -206,4 +219,16 @@ class _Layout:
         self.weights = picker(self.weight_places)
         self.inputs = picker(self.input_places)
         self.names = [arguments[k].name for k in self.input_places]
-        self.engines: ByWeights[Engine] = ByWeights()
+        self.engines: ByWeights[Engine] = ByWeights(self.weight_places)
+
+    def named(self, inputs: Tensors) -> dict[str, torch.Tensor]:
+        return dict(zip(self.names, inputs, strict=True))
+
+    def target(self, paths: Sequence[Path | None], tensors: Tensors) -> Target | None:
+        """For an early start on inputs like these, if the frame has them all."""
+        inputs = []
+        for name, path, x in zip(self.names, self.inputs(paths), self.inputs(tensors), strict=True):
+            if path is None:
+                return None
+            inputs.append((name, path, (x.shape, x.dtype, x.device)))
+        return Target(self.engines, inputs)

@@ -8,6 +8,8 @@ from typing import Generic, TypeVar
 
 import torch
 
+from .._native import WeightMarks
+
 Built = TypeVar("Built")
 # Each weight's address, and the count of in-place changes that PyTorch keeps for it.
 State = tuple[tuple[int, ...], tuple[int, ...]]
@@ -27,14 +29,19 @@ def state_of(weights: Sequence[torch.Tensor]) -> State:
 class ByWeights(Generic[Built]):
     """What was built for each set of weights. Modules of one class share a compiled graph."""
 
-    def __init__(self) -> None:
+    def __init__(self, places: Sequence[int]) -> None:
+        """`places` are the weights' among the arguments of a call."""
         self.entries: dict[State, Built] = {}
+        # While there is just one entry: it, and a quicker test of a call's arguments.
+        self.lone: tuple[Built, WeightMarks] | None = None
+        self._places = places
         self._dropped: list[State] = []
         self._changes: Counter[int] = Counter()
 
     def add(self, weights: Sequence[torch.Tensor], built: Built) -> None:
         state = state_of(weights)
         self.entries[state] = built
+        self._note_lone()
         # Another tensor may get a freed one's address.
         for weight in weights:
             weakref.finalize(weight.untyped_storage(), _drop, weakref.ref(self), state)
@@ -43,6 +50,15 @@ class ByWeights(Generic[Built]):
         if state in self.entries:
             del self.entries[state]
             self._dropped.append(state)
+            self._note_lone()
+
+    def _note_lone(self) -> None:
+        self.lone = None
+        if len(entries := [*self.entries.items()]) == 1:
+            state, built = entries[0]
+            lone = built, WeightMarks(torch.Tensor, self._places, *state)
+            # A freed weight drops its entry at any time, on any thread.
+            self.lone = lone if state in self.entries else None
 
     def restless(self, weights: Sequence[torch.Tensor]) -> set[int]:
         """Of weights with no entry: those changed more than once, or whose changes go unseen."""
