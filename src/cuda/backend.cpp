@@ -129,6 +129,7 @@ class CudaBackend : public Backend {
             .has_few_row_kernels = true,
             .has_dense_libraries = true,
             .sums_bands = planned_for(Choices(route)).has_wgmma(),
+            .has_free_epilogues = true,
             .custom_kernels = info_.can_run ? CustomKernels::checked : CustomKernels::unchecked};
   }
 
@@ -269,7 +270,8 @@ class CudaBackend : public Backend {
 
   /// The knob is not recorded, so that no search tries it.
   const GpuInfo& planned_for(const Choices& choices) const {
-    const std::string profile = choices.peek(kActAs);
+    std::string profile = choices.peek(kActAs);
+    if (profile == kActAs.fallback() && info_.can_run) profile = DYNOTUNE_ACT_AS;
     const int capability = profile == kActAs.fallback()
                                ? gpu_.capability
                                : std::stoi(profile.substr(profile.find('_') + 1));

@@ -100,7 +100,7 @@ std::vector<Tactic> offer_matrix_vector(const TacticRequest& request) {
   if (!is_product && (conv == nullptr || conv->groups > 1)) return {};
   const Operand& weights = region.operands[1];
   const std::int64_t rows = element_count(region.kernel.domain) / region.kernel.domain[1];
-  if (rows > 64 || (rows > 2 && region.flops() > kMostFlops) ||
+  if (rows > 64 || (rows > 2 && region.flops() > kMostFlops) || region.reads_neighbours() ||
       !reads_only_constants(weights.element, region.buffers)) {
     return {};
   }
@@ -129,7 +129,15 @@ void emit_plain(const Region& region, Emitter& emitter) {
   // Neighbouring threads take neighbouring filters or columns.
   const auto with_weights_in = [&](const std::vector<int>& order) {
     const View packed = emitter.materialize(weights.type, weights.shape, weights.element, order);
-    emitter.loop(with_packed_weights(region, packed.buffer, order));
+    if (!region.reads_neighbours())
+      return emitter.loop(with_packed_weights(region, packed.buffer, order));
+    // Each neighbour would be a sum of its own.
+    Region bare = region;
+    bare.kernel = {.domain = region.kernel.domain,
+                   .value = ir::load(ir::kAccumulator, DType::f32, {})};
+    const ir::Expr sum = with_packed_weights(bare, packed.buffer, order).value;
+    const Shape& shape = region.kernel.domain;
+    emitter.loop(region.epilogue_of(stored(shape, sum, emitter, channels_last(shape.size()))));
   };
   region.operation->visit(
       [&](const ir::MatMul&) { with_weights_in({}); },

@@ -24,10 +24,11 @@ struct Kernel {
   int buffer = 0;
   Expr address;
   Expr value;
-  /// Of a heavy operation's epilogue, only size tests: tiles where they fail can be skipped.
+  /// Of a heavy operation's epilogue, only tests of position: tiles where size tests fail can be
+  /// skipped.
   Expr condition = integer_constant(DType::boolean, 1);
-  /// For a back end that says it can. In these `load(kAccumulator, ...)` is `value`. None may read
-  /// a buffer that the kernel writes, or have a reduction of its own.
+  /// For a back end that says it can. In these `load(kAccumulator, ...)`, with no index, is
+  /// `value`. None may read a buffer that the kernel writes, or have a reduction of its own.
   std::vector<Store> further_stores;
 
   /// The result's, then the further ones with `value` put in.

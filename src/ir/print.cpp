@@ -78,7 +78,8 @@ class ExprPrinter {
       case Op::extent:
         return fmt::format("n{}", slot_of(expr));
       case Op::load:
-        return number < 0 ? "acc" : fmt::format("{}[{}]", name_(number), listed(expr->operands));
+        if (number < 0 && expr->operands.empty()) return "acc";
+        return fmt::format("{}[{}]", number < 0 ? "acc" : name_(number), listed(expr->operands));
       case Op::reduce:
         return fmt::format("{}({} < {}: {})",
                            combiner_of(expr) == Op::add ? "sum" : name_of(combiner_of(expr)),

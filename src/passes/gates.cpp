@@ -1,5 +1,5 @@
 // A gated layer such as SwiGLU or GEGLU multiplies two halves, which many models take from one
-// product. An epilogue sees one column at a time, so that needs a kernel of its own. As two
+// product. Where no epilogue can combine columns, that needs a kernel of its own. As two
 // products, the second takes the first's result in its epilogue.
 #include "passes/gates.h"
 
@@ -19,7 +19,7 @@ const Knob kGate({
     .name = "fuse:gate",
     .values = {"auto", "apart", "merged"},
     .help = "Whether the halves of a gated layer, such as SwiGLU's gate and up, are two products "
-            "with epilogues, or one product and a pointwise kernel. auto parts large ones.",
+            "or one. auto merges them where fuse:columns applies, and else parts large ones.",
     .per_site = true,
     .gain = 0.002,
     .site_gain = 0.08,
@@ -143,14 +143,15 @@ bool merges_gate(Choices& choices, const std::string& site, bool usually) {
   return takes_form(choices, kGate, site, "merged", "apart", usually);
 }
 
-Replacements part_gates(ir::Graph& graph, Choices& choices) {
+Replacements part_gates(ir::Graph& graph, Choices& choices, const GateTest& takes_gate) {
   const Readers readers(graph);
   Replacements replacements;
   for (int number = 0, count = graph.size(); number < count; ++number) {
     const std::optional<Packed> packed = as_packed(graph, readers, static_cast<Value>(number));
     if (!packed || !is_gated(graph, readers, *packed)) continue;
     const bool is_large = 2 * element_count(packed->half) >= kFewestPartedElements;
-    if (!merges_gate(choices, site_of(graph[packed->product]), !is_large))
+    const ir::Node& product = graph[packed->product];
+    if (!merges_gate(choices, site_of(product), !is_large || takes_gate(product)))
       part_halves(graph, readers, *packed, replacements);
   }
   return replacements;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "passes/gates.h"
 #include "passes/graph_tools.h"
 #include "passes/pipeline.h"
 #include "passes/precision.h"
@@ -31,7 +32,7 @@ Replacements fuse_attention(ir::Graph& graph, const Target& target,
 /// Products of one activation with several weights, such as Q, K and V, become one. With
 /// `fills_prologues`, those of a few rows do so even if the next kernel must take their epilogue.
 Replacements merge_siblings(ir::Graph& graph, const SitePrecisions& precisions, Choices& choices,
-                            bool fills_prologues);
+                            bool fills_prologues, const GateTest& takes_gate);
 
 /// Pointwise work on a transposed matmul moves before the transpose.
 Replacements sink_transposes(ir::Graph& graph, Choices& choices);

@@ -49,19 +49,6 @@ std::optional<Expr> start_of_row(const Expr& address, const Shape& matrix, std::
   return is_row ? std::optional(start) : std::nullopt;
 }
 
-/// Leaves out the buffers that it no longer uses, so that it waits for none of them.
-void drop_unused_buffers(PlacedRegion& placed) {
-  const PlacedRegion old = placed;
-  placed.buffers.clear();
-  placed.region.buffers.clear();
-  const auto keep = [&](int& own) {
-    own = take_buffer(placed, old.buffers[own], old.region.buffers[own]);
-  };
-  keep(placed.region.kernel.buffer);
-  placed.region.transform([&](const Expr& expr) { return moved_into(placed, expr, old); });
-  if (placed.region.band_sums) keep(placed.region.band_sums->buffer);
-}
-
 class NormFolder {
  public:
   NormFolder(Program& program, PlacedRegion nest, RowNorm norm)

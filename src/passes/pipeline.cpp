@@ -8,6 +8,8 @@
 #include "passes/concatenations.h"
 #include "passes/gates.h"
 #include "passes/graph_passes.h"
+#include "passes/joined_columns.h"
+#include "passes/low_resolution.h"
 #include "passes/norm_folding.h"
 #include "passes/padding.h"
 #include "passes/quantization/passes.h"
@@ -38,6 +40,18 @@ bool saves_launches(const Compilation& c) {
   return c.target.has_few_row_kernels && c.graph.carries_state();
 }
 
+/// The plans of an engine with state share their packed weights, which joining would reorder.
+bool joins_columns(const Compilation& c) {
+  return c.target.has_free_epilogues && !c.graph.carries_state();
+}
+
+passes::GateTest gate_test(const Compilation& c) {
+  return [&c](const ir::Node& product) {
+    return joins_columns(c) && passes::joins_gates(c.precisions.wanted(c.graph, product),
+                                                   passes::site_of(product), c.choices);
+  };
+}
+
 }  // namespace
 
 std::span<const Pass> standard_passes() {
@@ -63,12 +77,16 @@ std::span<const Pass> standard_passes() {
                  [](C& c) {
                    return fuse_attention(c.graph, c.target, c.precisions, c.choices, c.remarks);
                  }),
-      graph_pass(
-          "part_gates",
-          [](C& c) { return saves_launches(c) ? Replacements() : part_gates(c.graph, c.choices); }),
-      graph_pass(
-          "merge_siblings",
-          [](C& c) { return merge_siblings(c.graph, c.precisions, c.choices, saves_launches(c)); }),
+      graph_pass("part_gates",
+                 [](C& c) {
+                   return saves_launches(c) ? Replacements()
+                                            : part_gates(c.graph, c.choices, gate_test(c));
+                 }),
+      graph_pass("merge_siblings",
+                 [](C& c) {
+                   return merge_siblings(c.graph, c.precisions, c.choices, saves_launches(c),
+                                         gate_test(c));
+                 }),
       graph_pass("sink_transposes", [](C& c) { return sink_transposes(c.graph, c.choices); }),
       graph_pass("multiply_dequantized",
                  [](C& c) { return multiply_dequantized(c.graph, c.target, c.choices); }),
@@ -111,6 +129,14 @@ std::span<const Pass> standard_passes() {
        [](C& c) {
          if (c.target.sums_bands && !c.graph.carries_state() && c.custom_calls.empty())
            fold_norms(*c.program, c.choices);
+       }},
+      {"convolve_at_low_resolution",
+       [](C& c) {
+         if (c.target.has_free_epilogues) convolve_at_low_resolution(*c.program, c.choices);
+       }},
+      {"join_columns",
+       [](C& c) {
+         if (joins_columns(c)) join_columns(*c.program, c.choices);
        }},
       {"pack_rows", [](C& c) { pack_rows(*c.program); }},
       {"bind_extents", [](C& c) { bind_extents(*c.program); }},

@@ -6,6 +6,13 @@
 
 namespace dynotune::passes {
 
+std::set<int> all_written_by(const PlacedRegion& placed) {
+  std::set<int> written{written_by(placed)};
+  for (const ir::Store& store : placed.region.kernel.further_stores)
+    written.insert(placed.buffers[store.buffer]);
+  return written;
+}
+
 bool is_constant_in(const Region& region, const ir::Expr& expr) {
   return !expr->has_extent && std::ranges::all_of(ir::loads_in({expr}), [&](const ir::Expr& load) {
     return load->integer >= 0 && region.buffers[load->integer].is_constant();
@@ -35,6 +42,19 @@ ir::Expr moved_into(PlacedRegion& host, const ir::Expr& expr, const PlacedRegion
         take_buffer(host, from.buffers[load->integer], from.region.buffers[load->integer]),
         load->type, load->operands);
   });
+}
+
+void drop_unused_buffers(PlacedRegion& placed) {
+  const PlacedRegion old = placed;
+  placed.buffers.clear();
+  placed.region.buffers.clear();
+  const auto keep = [&](int& own) {
+    own = take_buffer(placed, old.buffers[own], old.region.buffers[own]);
+  };
+  keep(placed.region.kernel.buffer);
+  placed.region.transform([&](const ir::Expr& expr) { return moved_into(placed, expr, old); });
+  for (ir::Store& store : placed.region.kernel.further_stores) keep(store.buffer);
+  if (placed.region.band_sums) keep(placed.region.band_sums->buffer);
 }
 
 }  // namespace dynotune::passes

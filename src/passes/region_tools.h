@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "region/program.h"
 
 // What the passes over a Program share.
@@ -8,6 +10,9 @@ namespace dynotune::passes {
 inline int written_by(const PlacedRegion& placed) {
   return placed.buffers[placed.region.kernel.buffer];
 }
+
+/// With those of its further stores.
+std::set<int> all_written_by(const PlacedRegion& placed);
 
 /// Whether no run-time value reaches it.
 bool is_constant_in(const Region& region, const ir::Expr& expr);
@@ -20,5 +25,8 @@ int take_buffer(PlacedRegion& host, int number, const ir::Buffer& buffer);
 
 /// `expr` of `from`, with its buffers as `host` numbers them.
 ir::Expr moved_into(PlacedRegion& host, const ir::Expr& expr, const PlacedRegion& from);
+
+/// Leaves out the buffers that it no longer uses, so that it waits for none of them.
+void drop_unused_buffers(PlacedRegion& placed);
 
 }  // namespace dynotune::passes

@@ -63,13 +63,6 @@ std::optional<ir::Store> as_store_of(const ir::Expr& load, const Region& region,
                    .condition = maker.condition};
 }
 
-std::set<int> all_written_by(const PlacedRegion& placed) {
-  std::set<int> written;
-  for (const ir::Store& store : placed.region.kernel.stores())
-    written.insert(placed.buffers[store.buffer]);
-  return written;
-}
-
 std::set<ir::ExprId> reductions_in(const ir::Expr& expr) {
   std::set<ir::ExprId> found;
   ir::visit({expr}, [&](const ir::Expr& part) {
@@ -170,10 +163,8 @@ void add_second_stores(Program& program, Choices& choices) {
       return false;
 
     store->value = moved_into(host, store->value, map);
-    store->buffer = static_cast<int>(host.buffers.size());
+    store->buffer = take_buffer(host, written_by(map), program.buffers[written_by(map)]);
     kernel.further_stores.push_back(*store);
-    host.buffers.push_back(written_by(map));
-    host.region.buffers.push_back(program.buffers[written_by(map)]);
     add_origins(host.origins, map.origins);
     makers.erase(maker);
     return true;

@@ -106,7 +106,7 @@ void merge(ir::Graph& graph, const std::vector<Sibling>& siblings, Replacements&
 }  // namespace
 
 Replacements merge_siblings(ir::Graph& graph, const SitePrecisions& precisions, Choices& choices,
-                            bool fills_prologues) {
+                            bool fills_prologues, const GateTest& takes_gate) {
   // Slices must start on a vector's edge to stay views.
   constexpr std::int64_t kColumnMultiple = 8;
   constexpr size_t kMostSiblings = 8;
@@ -146,7 +146,7 @@ Replacements merge_siblings(ir::Graph& graph, const SitePrecisions& precisions, 
     if (site_of(first) != site_of(graph[pair[1].product]) &&
         !precisions.sets_apart(graph[pair[1].product], first) &&
         gate_each_other(graph, readers, pair[0].product, pair[1].product) &&
-        merges_gate(choices, site_of(first), false))
+        merges_gate(choices, site_of(first), takes_gate(first)))
       merge(graph, pair, replacements);
   }
   return replacements;

@@ -87,6 +87,7 @@ bool computes(const Expr& part, Activation activation) {
 SplitEpilogue split_epilogue(const Region& region, const EpilogueAbilities& abilities,
                              DType result_type, const std::vector<int>& result_order) {
   SplitEpilogue split{.rest = region.kernel};
+  if (region.reads_neighbours()) return split;
   Expr& value = split.rest.value;
   const Shape& shape = region.kernel.domain;
   const Expr dense = ir::dot(ir::axis_variables(shape), strides_in_order(shape, result_order));
@@ -138,12 +139,9 @@ SplitEpilogue split_epilogue(const Region& region, const EpilogueAbilities& abil
 
 void finish_epilogue(const SplitEpilogue& split, const View& result, Emitter& emitter) {
   if (split.destination) return;
-  ir::Kernel rest = split.rest;
-  rest.value = ir::replace_loads(rest.value, [&](const Expr& load) {
-    if (!is_accumulator(load)) return load;
-    return ir::load(result.buffer, load->type, {result.address(rest.domain)});
-  });
-  emitter.loop(rest);
+  const ir::Expr sums = ir::load(result.buffer, emitter.buffers()[result.buffer].type,
+                                 {result.address(split.rest.domain)});
+  emitter.loop(Region{.kernel = split.rest}.epilogue_of(sums));
 }
 
 }  // namespace dynotune

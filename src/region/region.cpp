@@ -1,5 +1,7 @@
 #include "region/region.h"
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "ir/sort.h"
 #include "ir/transform.h"
@@ -42,8 +44,16 @@ ir::Kernel Region::as_loop() const {
 }
 
 ir::Kernel Region::epilogue_of(const ir::Expr& result) const {
+  const auto with_neighbours = [&](const ir::Expr& value) {
+    return ir::replace_loads(value, [&](const ir::Expr& load) {
+      if (!is_neighbour(load)) return load;
+      return cast(ir::substitute(result, ir::variable(1, kernel.domain[1]), load.operand(0)),
+                  load->type);
+    });
+  };
   ir::Kernel finished = kernel;
-  finished.value = ir::rewrite(kernel.value, [&](const ir::Expr& part) {
+  for (ir::Store& store : finished.further_stores) store.value = with_neighbours(store.value);
+  finished.value = ir::rewrite(with_neighbours(kernel.value), [&](const ir::Expr& part) {
     if (is_accumulator(part)) return cast(result, part->type);
     // A sum of codes that was made in float32 need not pass through int32.
     const bool is_round_trip = part->op == ir::Op::cast && part->type == result->type &&
@@ -51,6 +61,10 @@ ir::Kernel Region::epilogue_of(const ir::Expr& result) const {
     return is_round_trip ? result : part;
   });
   return finished;
+}
+
+bool Region::reads_neighbours() const {
+  return std::ranges::any_of(ir::loads_in({kernel.value}), ir::is_neighbour);
 }
 
 ir::Kernel Region::band_summing() const {

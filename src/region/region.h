@@ -75,6 +75,8 @@ struct Region {
   ir::Kernel as_loop() const;
   /// The epilogue, with `result` for the accumulator.
   ir::Kernel epilogue_of(const ir::Expr& result) const;
+  /// Whether the epilogue combines columns. Several of them may then make the same store.
+  bool reads_neighbours() const;
   ir::Kernel band_summing() const;
   /// Of the heavy operation; 0 for a loop.
   double flops() const;

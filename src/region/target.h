@@ -37,6 +37,9 @@ struct Target {
   bool has_dense_libraries = false;
   /// Whether its products can make Region::band_sums in their epilogues.
   bool sums_bands = false;
+  /// Whether the epilogues of its products in fp16 and bf16 can read neighbours, make further
+  /// stores, and leave out points.
+  bool has_free_epilogues = false;
   CustomKernels custom_kernels = CustomKernels::none;
 };
 

@@ -157,8 +157,8 @@ const std::vector<Move>& all_moves() {
          return m.conv(packed_gate(m, both, 1), 16, 3);
        },
        "-fuse:gate=apart"},
-      {"separate_gate", 0, separate_gate},
-      {"merged_gate", 1, separate_gate, "-fuse:gate=merged"},
+      {"separate_gate", 0, separate_gate, "-fuse:gate=apart"},
+      {"merged_gate", 1, separate_gate, "-fuse:gate=merged -fuse:columns=off"},
       {"planar", 2,
        [](Mover& m) {
          const Wide x = m.image(16);

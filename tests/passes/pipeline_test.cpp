@@ -2,12 +2,11 @@
 
 #include <gmock/gmock.h>
 
-#include <cstring>
-
 #include "base/error.h"
 #include "ir/evaluate.h"
 #include "passes/layers.h"
 #include "passes/probes.h"
+#include "passes/programs.h"
 
 namespace dynotune::test {
 namespace {
@@ -16,26 +15,6 @@ using testing::Contains;
 using testing::ElementsAre;
 using testing::HasSubstr;
 
-Program lowered(const Layers& net, const std::string& route, const Calibration& calibration = {},
-                std::span<const Pass> passes = standard_passes()) {
-  const Target target{
-      .precisions = {Precision::fp32, Precision::fp16, Precision::bf16, Precision::fp8},
-      .fuses_attention = [](Precision, std::int64_t depth, std::int64_t) { return depth == 32; },
-      .has_further_stores = true,
-      .sums_bands = route.find("-fuse:norm") != std::string::npos};
-  Choices choices(Route::parse(route));
-  return lower_to_regions(net.graph, target, choices, calibration, &PassResult::verify, passes);
-}
-
-/// The regions that run for every inference.
-std::vector<std::string> work_of(const Program& program) {
-  std::vector<std::string> work;
-  for (const auto& [region, buffers, site, origins] : program.regions) {
-    if (!region.buffers[region.kernel.buffer].is_constant()) work.push_back(region.summary());
-  }
-  return work;
-}
-
 const Region& region_at(const Program& program, const std::string& site) {
   return std::ranges::find(program.regions, site, &PlacedRegion::site)->region;
 }
@@ -43,46 +22,6 @@ const Region& region_at(const Program& program, const std::string& site) {
 DType stored_at(const Program& program, const std::string& site) {
   const Region& region = region_at(program, site);
   return region.buffers[region.kernel.buffer].type;
-}
-
-TensorMap outputs_of(const Program& program, const Layers& net) {
-  std::vector<Tensor> tensors;
-  for (const ir::Buffer& buffer : program.buffers) {
-    tensors.push_back(buffer.role == ir::Buffer::Role::literal
-                          ? buffer.literal
-                          : Tensor(buffer.type, {buffer.count}));
-  }
-  for (const Port& port : program.inputs) tensors[port.buffer] = net.inputs.at(port.name);
-  // A part of a concatenation is copied out of the whole for each region, and back.
-  const auto place_of = [&](int buffer) -> char* {
-    const auto alias = program.aliases.find(buffer);
-    if (alias == program.aliases.end() || alias->second.whole == buffer) return nullptr;
-    const Tensor& whole = tensors[alias->second.whole];
-    return static_cast<char*>(whole.mutable_data()) + alias->second.offset * size_of(whole.type());
-  };
-  for (const PlacedRegion& placed : program.regions) {
-    std::vector<Tensor> own;
-    for (const int buffer : placed.buffers) {
-      if (const auto place = place_of(buffer))
-        std::memcpy(tensors[buffer].mutable_data(), place, tensors[buffer].bytes().size());
-      own.push_back(tensors[buffer]);
-    }
-    const ir::Kernel kernel = placed.region.as_loop();
-    ir::evaluate_kernel(kernel, own);
-    if (placed.region.band_sums) ir::evaluate_kernel(placed.region.band_summing(), own);
-    for (const ir::Store& store : kernel.stores()) {
-      const Tensor& written = own[store.buffer];
-      if (const auto place = place_of(placed.buffers[store.buffer]))
-        std::memcpy(place, written.data(), written.bytes().size());
-    }
-  }
-  TensorMap outputs;
-  for (const Port& port : program.outputs) outputs[port.name] = tensors[port.buffer];
-  return outputs;
-}
-
-double error_of(const Program& program, const Layers& net) {
-  return relative_l2(outputs_of(program, net).at("y"), ir::evaluate(net.graph, net.inputs).at("y"));
 }
 
 TEST(Passes, ATransformerBlockIsFourProductsOneAttentionAndTwoNorms) {

@@ -139,9 +139,7 @@ def test_layers_share_the_table_of_their_mask(tmp_path):
 
 
 @pytest.mark.parametrize("device", [pytest.param("cuda", id="gpu")], indirect=True)
-def test_cudnn_competes_and_is_stored_compiled(device, tmp_path, pytestconfig):
-    if pytestconfig.getoption("--acting-as"):
-        pytest.skip("a lesser card is tested with no library")
+def test_cudnn_competes_and_is_stored_compiled(device, tmp_path):
     model, inputs = layers_with("masked{n} = Identity(scores{n})", 2, tokens=1100)
     path = tmp_path / "model.engine"
     dynotune.build(model, path, device=device, precision="fp16", route="-tactic=cudnn")

@@ -73,3 +73,14 @@ def test_more_steps_add_two_launches_each_and_no_kernel(tmp_path, kind):
     assert len(set(long)) <= len(set(short))
     # In each direction. Sixteen steps' outputs are joined by one more.
     assert len(long) - len(short) <= 2 * (2 * 32 + 2)
+
+
+@pytest.mark.parametrize("kind", ["rnn", "gru_that_resets_late", "lstm"])
+def test_a_step_in_fp16_is_one_launch(tmp_path, kind):
+    def launches(steps):
+        onnx.save(layer(kind, steps, 4), tmp_path / "layer.onnx")
+        flags = ["--device=offline:sm_90", "--precision=fp16", "--json"]
+        report = command(tmp_path, "inspect", "layer.onnx", *flags)
+        return len(json.loads(report.stdout)["plans"][0]["steps"])
+
+    assert launches(64) - launches(32) <= 2 * (32 + 2)

@@ -30,8 +30,7 @@ inline double copy_microseconds(std::int64_t bytes, const GpuCosts& costs = {}) 
 
 /// For each element of a result: what is stored, and what is loaded to finish it.
 inline double result_bytes(const RunCode& epilogue) {
-  return static_cast<double>(size_of(epilogue.result_type())) +
-         4.0 * epilogue.fetched_registers() / epilogue.lanes();
+  return epilogue.stored_bytes() + 4.0 * epilogue.fetched_registers() / epilogue.lanes();
 }
 
 /// The bytes to move every operand and the result once.

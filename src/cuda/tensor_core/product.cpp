@@ -126,8 +126,8 @@ std::optional<Product> conv_product(const Region& region, std::int64_t band) {
 
 RunCode Product::epilogue(int lanes, bool has_quads) const {
   const RunSpace space{.rows = rows(), .columns = columns, .lanes = lanes, .has_quads = has_quads};
-  const ir::Kernel kernel =
-      region->epilogue_of(ir::load(ir::kAccumulator, is_float(type) ? DType::f32 : DType::i32, {}));
+  const Expr sum = ir::load(ir::kAccumulator, is_float(type) ? DType::f32 : DType::i32, {});
+  const ir::Kernel kernel = region->reads_neighbours() ? region->kernel : region->epilogue_of(sum);
   RunCode code =
       RunCode::storing(space, kernel, point(space.row(), space.column()), region->buffers);
   if (has_quads && region->band_sums) code.add_band_sums(*region->band_sums);

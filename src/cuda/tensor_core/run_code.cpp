@@ -30,16 +30,32 @@ bool is_vector_load(const Expr& expr, const RunSpace& space,
           (buffer.count % space.lanes == 0 && ir::alignment_of(first, space.lanes) == space.lanes));
 }
 
+int instructions_in(const std::vector<Expr>& roots,
+                    const std::function<bool(const Expr&)>& is_free) {
+  int count = 0;
+  ir::visit(roots, [&](const Expr& expr) {
+    if (expr->is_index || !expr->has_load || is_accumulator(expr) || is_free(expr)) return;
+    const bool is_function = ir::kind_of(expr->op) == ir::OpKind::function;
+    // Rounding, both limits and the conversion are one instruction.
+    count += is_function ? 8 : ir::real_behind(expr) ? -2 : 1;
+  });
+  return count;
+}
+
 }  // namespace
 
-RunCode::RunCode(const RunSpace& space, Expr value, DType result_type,
+RunCode::RunCode(const RunSpace& space, const Expr& value, DType result_type,
                  const std::vector<ir::Buffer>& buffers)
-    : space_(space), value_(std::move(value)), result_type_(result_type) {
-  // Each lane has a sum of its own.
-  value_ = ir::replace_loads(value_, [&](const Expr& load) {
-    return is_accumulator(load) ? ir::load(ir::kAccumulator, load->type, {space.lane()}) : load;
-  });
+    : space_(space), value_(by_lanes(value)), result_type_(result_type) {
   find_parts(value_, buffers);
+}
+
+Expr RunCode::by_lanes(const Expr& value) const {
+  return ir::replace_loads(value, [&](const Expr& load) {
+    if (!is_accumulator(load)) return load;
+    const Expr column = is_neighbour(load) ? load.operand(0) : space_.column();
+    return ir::load(ir::kAccumulator, load->type, {column - space_.run() * space_.lanes});
+  });
 }
 
 RunCode RunCode::storing(const RunSpace& space, const ir::Kernel& kernel, const ir::Index& point,
@@ -48,19 +64,35 @@ RunCode RunCode::storing(const RunSpace& space, const ir::Kernel& kernel, const 
   // Lanes share their test where they can, or their stores would not merge.
   const std::int64_t together = ir::alignment_of(space.columns, space.lanes);
   const Expr is_inside = ir::floor_div(space.column(), together) < space.columns / together;
-  code.store_ = {.buffer = kernel.buffer,
-                 .address = ir::substitute(kernel.address, point),
-                 .condition = ir::substitute(kernel.condition, point) && is_inside};
+  code.stored_bytes_ = 0;
+  for (const auto& [buffer, address, value, condition] : kernel.stores()) {
+    const ir::Store store{buffer, ir::substitute(address, point),
+                          code.by_lanes(ir::substitute(value, point)),
+                          ir::substitute(condition, point) && is_inside};
+    code.find_parts(store.value, buffers);
+    code.stores_.push_back({store, buffers[buffer].type});
+    code.stored_bytes_ +=
+        1.0 * size_of(buffers[buffer].type) * code.lanes_of(store.address).size() / space.lanes;
+  }
+  if (std::ranges::any_of(ir::loads_in({kernel.value}), ir::is_neighbour)) {
+    std::vector<Expr> results;
+    for (const RunStore& each : code.stores_)
+      std::ranges::copy(code.lanes_of(each.store.value), std::back_inserter(results));
+    const auto is_fetched = [](const Expr& expr) {
+      return std::ranges::none_of(ir::loads_in({expr}), ir::is_accumulator);
+    };
+    code.shared_instructions_ = instructions_in(results, is_fetched) / space.lanes;
+  }
   code.add_count("rows_in_use", code.rows_in_use());
   return code;
 }
 
 Expr RunCode::rows_in_use() const {
-  return ir::max(ir::count_in_use(store_->condition, space_.row()), 1);
+  return ir::max(ir::count_in_use(stores_[0].store.condition, space_.row()), 1);
 }
 
 Expr RunCode::is_head_in_use() const {
-  return ir::conjuncts_over(store_->condition, space_.head()->free_variables);
+  return ir::conjuncts_over(stores_[0].store.condition, space_.head()->free_variables);
 }
 
 RunCode RunCode::mapping(const RunSpace& space, const Expr& value,
@@ -77,13 +109,14 @@ RunCode RunCode::packing(const RunSpace& space, const Expr& value, DType type,
 
 void RunCode::find_parts(const Expr& root, const std::vector<ir::Buffer>& buffers) {
   std::set<ir::ExprId> seen;
+  for (const Part& part : parts_) seen.insert(part.expr->id);
   const std::function<void(const Expr&)> search = [&](const Expr& expr) {
     if (!expr->has_load || is_accumulator(expr) || !seen.insert(expr->id).second) return;
     const std::vector<Expr> loads = ir::loads_in({expr});
     const bool is_vector = is_vector_load(expr, space_, buffers);
     const bool is_by_row = space_.has_quads && expr->reduce_depth == 1;
     if (is_by_row && !expr.depends_on(space_.run()) && !expr.depends_on(space_.lane()))
-      return parts_.push_back({.expr = expr, .is_row = true});
+      return parts_.push_back({.expr = expr, .lanes = {expr}, .is_row = true});
     const bool holds_more =
         (is_by_row && expr->op != Op::reduce) || std::ranges::any_of(loads, [&](const Expr& load) {
           return is_accumulator(load) || (expr->reduce_depth == 0 && !GuardedLoad::of(expr) &&
@@ -94,7 +127,7 @@ void RunCode::find_parts(const Expr& root, const std::vector<ir::Buffer>& buffer
       for (const Expr& operand : expr->operands) search(operand);
       return;
     }
-    Part part{expr};
+    Part part{expr, lanes_of(expr)};
     if (is_vector) part.vector_of = buffers[GuardedLoad::of(expr)->load->integer];
     part.is_column = (size_of(expr->type) == 4 || expr->type == DType::boolean) &&
                      !expr.depends_on(space_.row()) &&
@@ -114,14 +147,17 @@ Expr RunCode::at_lane(const Expr& expr, int lane) const {
 std::vector<Expr> RunCode::lanes_of(const Expr& expr) const {
   if (!expr.depends_on(space_.lane())) return {expr};
   std::vector<Expr> lanes;
-  lanes.reserve(space_.lanes);
-  for (int lane = 0; lane < space_.lanes; ++lane) lanes.push_back(at_lane(expr, lane));
+  for (int lane = 0; lane < space_.lanes; ++lane) {
+    const Expr own = at_lane(expr, lane);
+    if (std::ranges::none_of(lanes, [&](const Expr& each) { return each.same_as(own); }))
+      lanes.push_back(own);
+  }
   return lanes;
 }
 
 int RunCode::words_of(const Part& part) const {
   if (part.vector_of) return space_.lanes * static_cast<int>(size_of(part.vector_of->type)) / 4;
-  return part.expr.depends_on(space_.lane()) ? space_.lanes : 1;
+  return static_cast<int>(part.lanes.size());
 }
 
 int RunCode::registers(bool of_column) const {
@@ -141,14 +177,9 @@ int RunCode::fetched_loads() const {
 
 int RunCode::instructions() const {
   if (packs_ && GuardedLoad::of(value_)) return 0;
-  int count = 0;
-  ir::visit({value_}, [&](const Expr& expr) {
-    const bool is_once_a_row =
-        space_.has_quads && !expr.depends_on(space_.lane()) && value_->reduce_depth > 0;
-    if (expr->is_index || !expr->has_load || is_accumulator(expr) || is_once_a_row) return;
-    const bool is_function = ir::kind_of(expr->op) == ir::OpKind::function;
-    // Rounding, both limits and the conversion are one instruction.
-    count += is_function ? 8 : ir::real_behind(expr) ? -2 : 1;
+  if (shared_instructions_) return *shared_instructions_;
+  const int count = instructions_in({value_}, [&](const Expr& expr) {
+    return space_.has_quads && !expr.depends_on(space_.lane()) && value_->reduce_depth > 0;
   });
   return count + (band_sums_ ? band_sums_->kinds() + 1 : 0);
 }

@@ -62,6 +62,8 @@ class RunCode {
   const ir::Expr& value() const { return value_; }
   int lanes() const { return space_.lanes; }
   DType result_type() const { return result_type_; }
+  /// For each column. Less than an element if neighbours make one result.
+  double stored_bytes() const { return stored_bytes_; }
 
   /// Gives the struct a function `name()` that returns `count`, which may depend on the head.
   void add_count(std::string name, const ir::Expr& count) {
@@ -79,6 +81,8 @@ class RunCode {
   /// Something that needs loads but no sum.
   struct Part {
     ir::Expr expr;
+    /// What it is in each lane, with none twice.
+    std::vector<ir::Expr> lanes;
     bool is_column = false;
     /// It has a reduction that all of a row shares, and fetch_row() works it out.
     bool is_row = false;
@@ -86,13 +90,21 @@ class RunCode {
     std::optional<ir::Buffer> vector_of;
   };
 
-  RunCode(const RunSpace& space, ir::Expr value, DType result_type,
+  /// `store` is at a row and a column, and `type` is its buffer's.
+  struct RunStore {
+    ir::Store store;
+    DType type = DType::f32;
+  };
+
+  RunCode(const RunSpace& space, const ir::Expr& value, DType result_type,
           const std::vector<ir::Buffer>& buffers);
+  /// With the accumulators as elements of `values`.
+  ir::Expr by_lanes(const ir::Expr& value) const;
   void find_parts(const ir::Expr& expr, const std::vector<ir::Buffer>& buffers);
   int registers(bool of_column) const;
   int column_unit() const { return std::min(space_.lanes, 4); }
   int words_of(const Part& part) const;
-  /// One for each lane, or only one if they are all the same.
+  /// In the order of the lanes, with none twice.
   std::vector<ir::Expr> lanes_of(const ir::Expr& expr) const;
   ir::Expr at_lane(const ir::Expr& expr, int lane) const;
 
@@ -103,7 +115,7 @@ class RunCode {
   void print_band_sums(codegen::SourceWriter& writer, const std::vector<ir::Expr>& results) const;
   void print_vector_load(codegen::SourceWriter& writer, size_t number) const;
   void bind_parts(codegen::SourceWriter& writer) const;
-  void print_store(codegen::SourceWriter& writer, const std::vector<ir::Expr>& results) const;
+  void print_store(codegen::SourceWriter& writer, const RunStore& run_store) const;
   void print_results(codegen::SourceWriter& writer) const;
   std::string member(size_t number) const;
 
@@ -112,7 +124,11 @@ class RunCode {
   DType result_type_;
   std::vector<Part> parts_;
   bool packs_ = false;
-  std::optional<ir::Store> store_;
+  /// The result's comes first.
+  std::vector<RunStore> stores_;
+  double stored_bytes_ = static_cast<double>(size_of(result_type_));
+  /// Only where lanes share their work, which value() does not show.
+  std::optional<int> shared_instructions_;
   std::optional<BandSums> band_sums_;
   std::vector<std::pair<std::string, ir::Expr>> counts_;
 };

@@ -1,4 +1,5 @@
 // RunCode as CUDA.
+#include <bit>
 #include <map>
 #include <ranges>
 
@@ -13,6 +14,40 @@ namespace dynotune::cuda {
 
 using codegen::SourceWriter;
 using ir::Expr;
+
+namespace {
+
+struct Vector {
+  Expr address;
+  std::vector<Expr> lanes;
+};
+
+/// `stores` as aligned vectors of whole words, under one condition. None if they are not that.
+std::vector<Vector> as_vectors(const std::vector<codegen::Store>& stores, DType type) {
+  const Expr first = stores[0].address;
+  std::map<std::int64_t, Expr> by_offset;
+  for (const auto& [address, value, condition] : stores) {
+    const Expr offset = address - first;
+    if (offset->op != ir::Op::constant || !condition.same_as(stores[0].condition) ||
+        (value->type != DType::f32 && !ir::is_code(value->type)))
+      return {};
+    by_offset[offset->integer] = value;
+  }
+  std::vector<Vector> vectors;
+  for (const auto& [offset, value] : by_offset) {
+    if (!by_offset.contains(offset - 1)) vectors.push_back({first + offset, {}});
+    vectors.back().lanes.push_back(value);
+  }
+  const auto is_whole = [&](const Vector& vector) {
+    const size_t count = vector.lanes.size();
+    const auto unit = static_cast<std::int64_t>(std::min(count, 16 / size_of(type)));
+    return std::has_single_bit(count) && count * size_of(type) >= 4 &&
+           ir::alignment_of(vector.address, unit) == unit;
+  };
+  return std::ranges::all_of(vectors, is_whole) ? vectors : std::vector<Vector>();
+}
+
+}  // namespace
 
 std::string RunCode::member(size_t number) const {
   return fmt::format("{}.p{}", parts_[number].is_column ? "column" : "fetched", number);
@@ -51,7 +86,7 @@ void RunCode::print_fetch(SourceWriter& writer, bool of_column) const {
       print_vector_load(writer, number);
       continue;
     }
-    const std::vector<Expr> lanes = lanes_of(part.expr);
+    const std::vector<Expr>& lanes = part.lanes;
     writer.expect(lanes);
     for (size_t lane = 0; lane < lanes.size(); ++lane) {
       writer.line(fmt::format("{}[{}] = {};", member(number), lane, writer.value(lanes[lane])));
@@ -98,18 +133,19 @@ void RunCode::print_band_sums(SourceWriter& writer, const std::vector<Expr>& res
     elements = result + elements;
   }
   const BandSums& sums = band_sums_.value();
-  const Expr band = ir::floor_div(at_lane(store_->address, 0), BandSums::kWidth);
+  const ir::Store& store = stores_[0].store;
+  const Expr band = ir::floor_div(at_lane(store.address, 0), BandSums::kWidth);
   const std::vector<std::string> words{
       writer.pointer(sums.buffer, true) + " + " + writer.value(band * sums.kinds()),
       writer.value(squares), sums.has_plain_sums ? writer.value(elements) : "0",
-      "is_real && " + writer.value(at_lane(store_->condition, 0))};
+      "is_real && " + writer.value(at_lane(store.condition, 0))};
   writer.line(fmt::format("tc::store_band_sums<{}>({});", sums.kinds(), fmt::join(words, ", ")));
 }
 
 void RunCode::bind_parts(SourceWriter& writer) const {
   for (size_t number = 0; number < parts_.size(); ++number) {
     const Part& part = parts_[number];
-    const std::vector<Expr> lanes = lanes_of(part.expr);
+    const std::vector<Expr>& lanes = part.lanes;
     for (size_t lane = 0; lane < lanes.size(); ++lane) {
       const size_t word = part.vector_of ? lane * size_of(part.vector_of->type) / 4 : lane;
       const std::string text = fmt::format("{}[{}]", member(number), word);
@@ -127,28 +163,29 @@ void RunCode::bind_parts(SourceWriter& writer) const {
   }
 }
 
-void RunCode::print_store(SourceWriter& writer, const std::vector<Expr>& results) const {
-  const Expr first = store_->address - space_.lane();
-  const std::int64_t unit = std::min<std::int64_t>(space_.lanes, 16 / size_of(result_type_));
-  const bool is_whole_words = space_.lanes * size_of(result_type_) >= 4;
-  if ((value_->type == DType::f32 || ir::is_code(value_->type)) && is_whole_words &&
-      !first.depends_on(space_.lane()) && ir::alignment_of(first, unit) == unit &&
-      !store_->condition.depends_on(space_.lane())) {
-    const std::string pointer = writer.pointer(store_->buffer, true);
-    const std::string offset = writer.value(first);
-    writer.line(fmt::format("tc::store_words({} + {}, {{{}}}, is_real && {});", pointer, offset,
-                            fmt::join(writer.words(result_type_, results), ", "),
-                            writer.value(store_->condition)));
-    return;
-  }
+void RunCode::print_store(SourceWriter& writer, const RunStore& run_store) const {
+  const auto& [store, type] = run_store;
+  // Neighbours that make one result store it once.
   std::vector<codegen::Store> stores;
-  stores.reserve(space_.lanes);
   for (int lane = 0; lane < space_.lanes; ++lane) {
-    stores.push_back(
-        {at_lane(store_->address, lane), at_lane(value_, lane), at_lane(store_->condition, lane)});
+    const codegen::Store own{at_lane(store.address, lane), at_lane(store.value, lane),
+                             at_lane(store.condition, lane)};
+    if (std::ranges::none_of(stores, [&](const codegen::Store& each) {
+          return each.address.same_as(own.address) && each.condition.same_as(own.condition);
+        }))
+      stores.push_back(own);
   }
+  const std::vector<Vector> vectors = as_vectors(stores, type);
+  for (const auto& [address, lanes] : vectors) {
+    const std::string pointer = writer.pointer(store.buffer, true);
+    const std::string offset = writer.value(address);
+    writer.line(fmt::format("tc::store_words({} + {}, {{{}}}, is_real && {});", pointer, offset,
+                            fmt::join(writer.words(type, lanes), ", "),
+                            writer.value(stores[0].condition)));
+  }
+  if (!vectors.empty()) return;
   writer.open("if (is_real)");
-  writer.store(store_->buffer, stores);
+  writer.store(store.buffer, stores);
   writer.close();
 }
 
@@ -158,7 +195,8 @@ void RunCode::print_results(SourceWriter& writer) const {
   for (int lane = 0; lane < space_.lanes; ++lane)
     results.push_back(writer.value(lanes.emplace_back(at_lane(value_, lane))));
   if (band_sums_) print_band_sums(writer, lanes);
-  if (store_) return print_store(writer, lanes);
+  for (const RunStore& store : stores_) print_store(writer, store);
+  if (!stores_.empty()) return;
   if (packs_) results = writer.words(result_type_, lanes);
   const bool is_packed = packs_ && parts_.size() == 1 && parts_[0].expr.same_as(value_) &&
                          parts_[0].vector_of && parts_[0].vector_of->type == result_type_;

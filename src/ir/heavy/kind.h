@@ -9,11 +9,15 @@ using OperandShapes = std::vector<Shape>;
 using OperandReader = std::function<Expr(int position, const Index& index)>;
 
 /// The load source that stands for a heavy operation's result at the current point: a float32, or
-/// an int32 for a product of codes.
+/// an int32 for a product of codes. With an index it is a neighbour: the result in that column,
+/// which is axis 1. A neighbour lies in the point's own aligned group of two or four columns.
 inline constexpr int kAccumulator = -1;
 
 inline bool is_accumulator(const Expr& expr) {
   return expr->op == Op::load && expr->integer == kAccumulator;
+}
+inline bool is_neighbour(const Expr& expr) {
+  return is_accumulator(expr) && !expr->operands.empty();
 }
 
 /// All that the compiler must know of a heavy operation, whichever back end runs it.
