@@ -83,8 +83,7 @@ class NormFolder {
   /// Returns the regions that make the readers' new constants.
   std::vector<PlacedRegion> fold(PlacedRegion& maker) {
     const std::int64_t bands = norm_.width / BandSums::kWidth;
-    const bool needs_elements = norm_.with_sums(nest_.region.kernel.value, unknown(0), unknown(1))
-                                    .depends_on(ir::variable(ir::kMaxRank - 1, 2));
+    const bool needs_elements = norm_.needs_elements(nest_.region.kernel.value);
     const int kinds = needs_elements ? 2 : 1;
     const int sums = add_buffer(ir::BufferRole::scratch,
                                 program_.buffers[input_].count / BandSums::kWidth * kinds);
@@ -105,10 +104,6 @@ class NormFolder {
   }
 
  private:
-  static Expr unknown(int which) {
-    return ir::cast(ir::variable(ir::kMaxRank - 1 - which, 2), DType::f32);
-  }
-
   bool reads_result(const PlacedRegion& placed) const {
     return written_by(placed) != result_ && std::ranges::count(placed.buffers, result_) > 0;
   }

@@ -109,6 +109,14 @@ std::optional<RowNorm> RowNorm::of(const Region& region) {
                                                       : std::nullopt;
 }
 
+bool RowNorm::needs_elements(const Expr& expr) const {
+  bool is_needed = false;
+  ir::visit({without_rounding(expr)}, [&](const Expr& part) {
+    is_needed |= part->op == Op::reduce && kind_of_sum(*this, part) != RowSum::squares;
+  });
+  return is_needed;
+}
+
 Expr RowNorm::with_sums(const Expr& expr, const Expr& elements, const Expr& squares) const {
   const std::function<Expr(const Expr&)> put_in = [&](const Expr& part) {
     if (part->reduce_depth == 0) return part;

@@ -21,6 +21,8 @@ struct RowNorm {
 
   static std::optional<RowNorm> of(const Region& region);
 
+  /// Whether `expr` needs the plain sum of the row, beside that of its squares.
+  bool needs_elements(const ir::Expr& expr) const;
   /// `expr`, with the row's sums put in for its reductions.
   ir::Expr with_sums(const ir::Expr& expr, const ir::Expr& elements, const ir::Expr& squares) const;
 };

@@ -40,7 +40,6 @@ struct BatchAxes {
 std::optional<Product> as_batched_product(const Region& region) {
   // Thinner matrices would leave most of each mma instruction empty.
   constexpr std::int64_t kThinnest = 8;
-  constexpr std::int64_t kLargestExtent = std::int64_t{1} << 29;
   if (!region.as<ir::MatMul>() || as_product(region)) return std::nullopt;
   const Operand& left = region.operands[0];
   const Operand& right = region.operands[1];
@@ -59,7 +58,7 @@ std::optional<Product> as_batched_product(const Region& region) {
                   .bundles = bundles,
                   .bundle_columns = pitch};
   if (std::min({product.images, product.channels, width}) < kThinnest ||
-      std::max({product.images, product.channels, product.columns}) > kLargestExtent) {
+      std::max({product.images, product.channels, product.columns}) > kLargestProductExtent) {
     return std::nullopt;
   }
   // The columns that pad a bundle repeat its last ones, and store the same results again.

@@ -13,9 +13,6 @@ namespace {
 using ir::Expr;
 using ir::Index;
 
-/// The kernels count rows, columns and depth in 32 bits, with room for padding and the last tile.
-constexpr std::int64_t kLargestProductExtent = std::int64_t{1} << 29;
-
 const Knob kRowOrder({
     .name = "gemm:row_order",
     .values = {"alternate", "forward", "backward"},

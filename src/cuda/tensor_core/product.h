@@ -9,6 +9,9 @@
 
 namespace dynotune::cuda {
 
+/// The kernels count rows, columns and depth in 32 bits, with room for padding and the last tile.
+inline constexpr std::int64_t kLargestProductExtent = std::int64_t{1} << 29;
+
 /// How windows move along one axis of an image.
 struct WindowAxis {
   std::int64_t input = 1;
