@@ -23,9 +23,16 @@ ROTATIONS = {
     "rotate_half": """{x}1, {x}2 = Split<axis=3, num_outputs=2>({x})  {x}n = Neg({x}2)
         {x}o = Concat<axis=3>({x}n, {x}1)  {x}c = Concat<axis=1>(c, c)  {x}s = Concat<axis=1>(s, s)
         {x}a = Mul({x}, {x}c)  {x}b = Mul({x}o, {x}s)  {x}r = Add({x}a, {x}b)""",
+    "halves": """{x}1, {x}2 = Split<axis=3, num_outputs=2>({x})  {turn}
+        {x}r = Concat<axis=3>({x}e, {x}f)""",
+    "stacked": """{x}1 = Slice({x}, zero, end, last, two)  {x}2 = Slice({x}, one, end, last, two)
+        {turn}  {x}g = Unsqueeze({x}e, last)  {x}h = Unsqueeze({x}f, last)
+        {x}j = Concat<axis=4>({x}g, {x}h)  {x}r = Reshape({x}j, rejoined)""",
     "operator": "{x}r = RotaryEmbedding({x}, c, s, {x}p)",
     "interleaved": "{x}r = RotaryEmbedding<interleaved=1>({x}, c, s, {x}p)",
 }
+TURN = """{x}a = Mul({x}1, c)  {x}b = Mul({x}2, s)  {x}e = Sub({x}a, {x}b)
+    {x}c = Mul({x}2, c)  {x}d = Mul({x}1, s)  {x}f = Add({x}c, {x}d)"""
 POSITIONS = """{x}z = Shape<end=2>(x)  {x}l = Squeeze(length)  {x}i = Range(start, {x}l, step)
     {x}p = Expand({x}i, {x}z)"""
 TOKEN_LAYERS = {
@@ -34,7 +41,9 @@ TOKEN_LAYERS = {
     "twin_gate": """g = MatMul(x, gate)  u = MatMul(x, up)  e = Sigmoid(g)  a = Mul(g, e)
         m = Mul(a, u)  y = MatMul(m, down)""",
 } | {
-    name: " ".join([HEADS, *(f"{POSITIONS} {text}".format(x=x) for x in "qk"), ATTEND])
+    name: " ".join(
+        [HEADS, *(f"{POSITIONS} {text}".format(x=x, turn=TURN.format(x=x)) for x in "qk"), ATTEND]
+    )
     for name, text in ROTATIONS.items()
 }
 RESIZED = """e = Conv(x, enter)  r = Resize<mode="nearest", nearest_mode="floor",
@@ -58,6 +67,8 @@ def model_of(layer):
     model = parser.parse_model(f"""<ir_version: 11, opset_import: ["" : 23]>
         g (float[{shape}] x) => (y)
         <int64[4] head_shape = {{0, 0, 9, 32}}, int64[1] zero = {{0}}, int64 start = {{0}},
+         int64[1] one = {{1}}, int64[1] two = {{2}}, int64[1] end = {{32}}, int64[1] last = {{-1}},
+         int64[4] rejoined = {{0, 0, 0, 32}},
          int64 step = {{1}}, float[4] twice = {{1, 1, 2, 2}}, float[4] unevenly = {{1, 1, 2, 3}}> {{
         {(TOKEN_LAYERS | IMAGE_LAYERS)[layer]} }}""")
     shapes = {"packed": (WIDTH, 288), "packed_bias": (288,), "down": (144, 40)}
