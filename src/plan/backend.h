@@ -110,6 +110,12 @@ class Backend {
   /// region they are only the user's kernel in its configurations.
   /// Both arguments outlive the tactics.
   virtual std::vector<Tactic> tactics(const Region& region, Choices& choices) = 0;
+  /// The same for two products as one kernel, or none. They number their buffers alike, and only
+  /// the left operand of `second` reads what `first` makes. The last candidate runs them apart.
+  virtual std::vector<Tactic> pair_tactics(const Region& /*first*/, const Region& /*second*/,
+                                           Choices& /*choices*/) {
+    return {};
+  }
   /// Emits any loop nest with a sound default schedule.
   virtual void emit_loop(const ir::Kernel& kernel, Emitter& emitter) = 0;
   /// Source given to Emitter::add_source, as machine code. Throws Error.

@@ -7,6 +7,7 @@
 #include "plan/candidates.h"
 #include "plan/custom_checks.h"
 #include "plan/memory_plan.h"
+#include "plan/product_pairs.h"
 #include "plan/shared_steps.h"
 #include "region/encoding.h"
 
@@ -81,6 +82,17 @@ void label_steps(std::span<Step> steps, const PlacedRegion& placed, const Tactic
   if (!steps.empty()) (main == steps.end() ? steps.back() : *main).flops = region.flops();
 }
 
+/// For the second product of a pair.
+void add_to_labels(std::span<Step> steps, const PlacedRegion& placed) {
+  for (Step& step : steps) {
+    step.summary += ", then " + placed.region.summary();
+    for (const std::string& origin : placed.origins) {
+      if (std::ranges::count(step.origins, origin) == 0) step.origins.push_back(origin);
+    }
+  }
+  steps.back().flops += placed.region.flops();
+}
+
 }  // namespace
 
 Plan make_plan(const Program& program, Backend& backend, Choices& choices, CodeCache& code,
@@ -94,11 +106,13 @@ Plan make_plan(const Program& program, Backend& backend, Choices& choices, CodeC
             .aliases = program.aliases};
   std::vector<RegionClass> classes = classify_regions(program, backend, choices);
   check_custom_kernels(program, classes, {backend, choices, code, timings, timing}, plan.remarks);
+  ProductPairs pairs(program, classes, backend, choices);
   const bool has_choice =
       std::ranges::any_of(classes, [](const RegionClass& each) { return each.tactics.size() > 1; });
   const bool uses_timings = has_choice && build_effort(choices) > 0;
   if (uses_timings && timing.mode == Timing::measure)
     time_tactics(program, classes, backend, choices, code, timings, timing.most_timed);
+  pairs.settle(uses_timings ? &timings : nullptr);
 
   Selection selection;
   do {
@@ -107,10 +121,16 @@ Plan make_plan(const Program& program, Backend& backend, Choices& choices, CodeC
   } while (drop_failed(selection, classes, plan.remarks));
 
   for (size_t number = 0; number < program.regions.size(); ++number) {
-    const BuiltTactic& chosen = selection.emitted[selection.of_region[number]];
+    if (pairs.runs_later(number)) continue;
+    const ProductPairs::Pair* joined = pairs.ending_at(number);
+    const size_t leader = joined != nullptr ? joined->first_number : number;
+    const PlacedRegion& placed = joined != nullptr ? joined->second : program.regions[number];
+    const BuiltTactic& chosen = selection.emitted[selection.of_region[leader]];
     const size_t first = plan.steps.size();
-    append_fragment(plan, chosen.fragment, program.regions[number].buffers, selection.code);
-    label_steps(std::span(plan.steps).subspan(first), program.regions[number], *chosen.tactic);
+    append_fragment(plan, chosen.fragment, placed.buffers, selection.code);
+    const std::span steps = std::span(plan.steps).subspan(first);
+    label_steps(steps, program.regions[leader], *chosen.tactic);
+    if (joined != nullptr) add_to_labels(steps, placed);
   }
   share_equal_steps(plan, program.buffers.size());
   const std::string preferred = preferred_tactic(choices);

@@ -119,6 +119,12 @@ std::vector<RegionClass> classify_regions(const Program& program, Backend& backe
   return classes;
 }
 
+bool is_pinned(const Program& program, const RegionClass& group, size_t member,
+               const Choices& choices) {
+  const std::string pin = pin_for(program, group, member, choices);
+  return std::ranges::any_of(group.tactics, [&](const Tactic& each) { return each.is_named(pin); });
+}
+
 bool is_pinned(const Program& program, const RegionClass& group, const Choices& choices) {
   return std::ranges::all_of(group.members, [&](size_t member) {
     return std::ranges::count(group.tactics, pin_for(program, group, member, choices),

@@ -34,6 +34,9 @@ void time_tactics(const Program& program, std::vector<RegionClass>& classes, Bac
 std::vector<const Tactic*> choose_tactics(const Program& program, const RegionClass& group,
                                           Choices& choices, TimingCache* timings);
 
+/// Whether the route pins one of `group`'s tactics for `member`.
+bool is_pinned(const Program& program, const RegionClass& group, size_t member,
+               const Choices& choices);
 /// Whether the route decides every member's tactic, so that nothing needs timing.
 bool is_pinned(const Program& program, const RegionClass& group, const Choices& choices);
 

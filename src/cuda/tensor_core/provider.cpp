@@ -6,6 +6,7 @@
 #include "cuda/tensor_core/batched_product.h"
 #include "cuda/tensor_core/cost.h"
 #include "cuda/tensor_core/estimated_tactic.h"
+#include "cuda/tensor_core/product_pair.h"
 
 namespace dynotune::cuda {
 namespace {
@@ -67,21 +68,31 @@ void add_best_of(const std::string& family, const std::vector<EstimatedTactic>& 
   tactics.push_back(std::ranges::min_element(members, {}, &EstimatedTactic::microseconds)->tactic);
 }
 
-std::vector<Tactic> likeliest_tactics(const TacticRequest& request) {
-  std::vector<EstimatedTactic> rest = tensor_core_candidates(request);
-  if (rest.empty()) return {};
-  const double fastest =
-      std::ranges::min_element(rest, {}, &EstimatedTactic::microseconds)->microseconds;
+double least_microseconds(const std::vector<EstimatedTactic>& candidates) {
+  return std::ranges::min_element(candidates, {}, &EstimatedTactic::microseconds)->microseconds;
+}
+
+/// Takes them out of `rest`, which is not empty.
+std::vector<Tactic> take_likeliest(std::vector<EstimatedTactic>& rest, int effort) {
+  const double fastest = least_microseconds(rest);
   std::vector<Tactic> tactics;
-  while (!rest.empty() && tactics.size() < count_to_offer(request.effort, fastest)) {
+  while (!rest.empty() && tactics.size() < count_to_offer(effort, fastest)) {
     const auto best = std::ranges::min_element(rest, {}, &EstimatedTactic::microseconds);
-    if (best->microseconds > fastest * (request.effort > 3 ? 2 : kHopelessRatio)) break;
+    if (best->microseconds > fastest * (effort > 3 ? 2 : kHopelessRatio)) break;
     tactics.push_back(std::move(best->tactic));
     const std::string kind = best->kind;
     rest.erase(best);
     for (EstimatedTactic& other : rest)
       other.microseconds *= other.kind == kind ? kLikenessPenalty : 1;
   }
+  return tactics;
+}
+
+std::vector<Tactic> likeliest_tactics(const TacticRequest& request) {
+  std::vector<EstimatedTactic> rest = tensor_core_candidates(request);
+  if (rest.empty()) return {};
+  const double fastest = least_microseconds(rest);
+  std::vector<Tactic> tactics = take_likeliest(rest, request.effort);
   // The model of `window` is too rough to rule out either it or its rival.
   const auto* conv = request.region.as<ir::Conv>();
   if (conv != nullptr && request.effort >= 3 && fastest > kLongMicroseconds) {
@@ -107,6 +118,19 @@ const Registration kTensorCoreProvider(TacticProvider{
     .rank = 20, .offer = offer_tensor_cores, .fuses_attention = has_attention_kernel});
 
 }  // namespace
+
+std::vector<Tactic> likeliest_pair_tactics(const Region& first, const Region& second,
+                                           const GpuInfo& gpu, int effort) {
+  std::vector<EstimatedTactic> candidates = pair_candidates(first, second, gpu);
+  if (candidates.empty()) return {};
+  std::vector<Tactic> tactics = take_likeliest(candidates, effort);
+  const auto emit_plain = [&first, &second](Emitter& emitter) {
+    emitter.loop(first.as_loop());
+    emitter.loop(second.as_loop());
+  };
+  tactics.push_back({.name = "plain", .emit = emit_plain, .last_resort = true});
+  return tactics;
+}
 
 bool sums_in_half(const Product& product, const TacticRequest& request) {
   if (product.type != DType::f16 ||

@@ -30,6 +30,18 @@ constexpr const char* kDirectGemmText =
 constexpr const char* kWindowConvText =
 #include "embedded/tc_window_conv.cuh.inc"
     ;
+constexpr const char* kPairText =
+#include "embedded/tc_pair.cuh.inc"
+    ;
+constexpr const char* kMlpWeightsText =
+#include "embedded/tc_mlp_weights.cuh.inc"
+    ;
+constexpr const char* kMlpText =
+#include "embedded/tc_mlp.cuh.inc"
+    ;
+constexpr const char* kSeparableConvText =
+#include "embedded/tc_separable_conv.cuh.inc"
+    ;
 constexpr const char* kSoftmaxText =
 #include "embedded/tc_softmax.cuh.inc"
     ;
@@ -63,6 +75,9 @@ std::string template_source(Template which) {
   if (which == Template::warp_gemm) return common + kWarpText + kWarpOperandsText + kWarpGemmText;
   if (which == Template::direct_gemm) return common + kWarpText + kDirectGemmText;
   if (which == Template::window_conv) return common + kWarpText + kWindowConvText;
+  if (which == Template::mlp)
+    return common + kWarpText + kHopperText + kPairText + kMlpWeightsText + kMlpText;
+  if (which == Template::separable_conv) return common + kWarpText + kPairText + kSeparableConvText;
   if (which == Template::stream_gemm) return common + kWarpText + kStreamGemmText;
   if (which == Template::split_attention)
     return common + kSoftmaxText + kWarpText + kHopperText + kSplitAttentionText;

@@ -10,6 +10,8 @@ enum class Template : std::uint8_t {
   warp_gemm,
   direct_gemm,
   window_conv,
+  mlp,
+  separable_conv,
   warp_attention,
   hopper_attention,
   long_attention,

@@ -41,7 +41,7 @@ std::string mma_function(const std::string& name, DType left, bool half_sums) {
 }
 
 std::string wgmma_function(const std::string& name, const Wgmma& instruction) {
-  const auto& [columns, type, half_sums, left_in_registers] = instruction;
+  const auto& [columns, type, half_sums, left_in_registers, is_right_transposed] = instruction;
   const int count = columns / (half_sums ? 4 : 2);
   std::vector<std::string> numbers;
   std::vector<std::string> sums;
@@ -52,7 +52,8 @@ std::string wgmma_function(const std::string& name, const Wgmma& instruction) {
   const std::string left = left_in_registers ? fmt::format("{{%{}, %{}, %{}, %{}}}", count + 2,
                                                            count + 3, count + 4, count + 5)
                                              : fmt::format("%{}", count + 2);
-  const char* transposes = size_of(type) == 1 ? "" : left_in_registers ? ", 1" : ", 0, 0";
+  const char* of_right = is_right_transposed ? ", 1" : ", 0";
+  const char* transposes = size_of(type) == 1 ? "" : left_in_registers ? of_right : ", 0, 0";
   const std::string text = fmt::format(
       "{{ .reg .pred p; setp.ne.b32 p, %{}, 0; "
       "wgmma.mma_async.sync.aligned.m64n{}k{}.{} {{{}}}, {}, %{}, p{}{}; }}",

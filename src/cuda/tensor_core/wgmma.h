@@ -12,8 +12,10 @@ struct Wgmma {
   /// Of the left operand. Beside codes the right one is int8, and else the same.
   DType type = DType::f16;
   bool half_sums = false;
-  /// The left operand is four registers, and the right one lies with its columns adjoining.
+  /// The left operand is four registers.
   bool left_in_registers = false;
+  /// With that: the right one lies with its columns adjoining, instead of its depth.
+  bool is_right_transposed = true;
 };
 
 /// The C++ type of the registers that hold the sums.

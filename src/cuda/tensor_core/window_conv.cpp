@@ -8,6 +8,7 @@
 #include "cuda/tensor_core/cost.h"
 #include "cuda/tensor_core/estimated_tactic.h"
 #include "cuda/tensor_core/template_kernel.h"
+#include "cuda/tensor_core/window_order.h"
 #include "ir/transform.h"
 
 namespace dynotune::cuda {
@@ -30,18 +31,8 @@ struct WindowConv {
   std::int64_t filter_tiles = product.bundle_columns / 8;
   std::int64_t steps = ceil_div(product.taps() * pieces, 2);
   int lanes = 2 * static_cast<int>(std::gcd(filter_tiles, 4));
-  RunCode input = input_code();
+  RunCode input = pixel_code(product, 8);
   RunCode epilogue = product.epilogue(lanes);
-
-  RunCode input_code() const {
-    const Shape pixels{product.images, product.y.input, product.x.input};
-    const RunSpace space{element_count(pixels), product.bundles * product.channels, 8, 1, false};
-    const ir::Index at = ir::unflatten(space.row(), pixels);
-    const ir::Expr element = product.input(at[0], at[1], at[2], space.column());
-    return RunCode::packing(space,
-                            ir::substitute(element, RunSpace{.heads = product.bundles}.head(), 0),
-                            product.type, product.region->buffers);
-  }
 
   static std::int64_t staged(const WindowAxis& axis, std::int64_t outputs) {
     return (outputs - 1) * axis.stride + axis.reach() + 1;
@@ -109,19 +100,8 @@ struct WindowConv {
     const WindowAxis& y = product.y;
     const WindowAxis& x = product.x;
     TemplateKernel kernel(Template::window_conv, emitter, {&input, &epilogue});
-    kernel.set({{"kInputHeight", y.input},
-                {"kInputWidth", x.input},
-                {"kHeight", y.output},
-                {"kWidth", x.output},
-                {"kTapsY", y.taps},
-                {"kTapsX", x.taps},
-                {"kStrideY", y.stride},
-                {"kStrideX", x.stride},
-                {"kDilationY", y.dilation},
-                {"kDilationX", x.dilation},
-                {"kPadY", y.pad_before},
-                {"kPadX", x.pad_before},
-                {"kTileLines", tiling.lines},
+    set_windows(kernel, product);
+    kernel.set({{"kTileLines", tiling.lines},
                 {"kTileWidth", tiling.width},
                 {"kStagedLines", staged(y, tiling.lines)},
                 {"kStagedWidth", staged(x, tiling.width)},

@@ -44,4 +44,31 @@ RunCode WindowOrder::input_code(const Product& product) const {
                           product.region->buffers);
 }
 
+RunCode pixel_code(const Product& product, int lanes) {
+  const Shape pixels{product.images, product.y.input, product.x.input};
+  const RunSpace space{element_count(pixels), product.bundles * product.channels, lanes, 1, false};
+  const Index at = ir::unflatten(space.row(), pixels);
+  const Expr element = product.input(at[0], at[1], at[2], space.column());
+  return RunCode::packing(space,
+                          ir::substitute(element, RunSpace{.heads = product.bundles}.head(), 0),
+                          product.type, product.region->buffers);
+}
+
+void set_windows(TemplateKernel& kernel, const Product& product) {
+  const WindowAxis& y = product.y;
+  const WindowAxis& x = product.x;
+  kernel.set({{"kInputHeight", y.input},
+              {"kInputWidth", x.input},
+              {"kHeight", y.output},
+              {"kWidth", x.output},
+              {"kTapsY", y.taps},
+              {"kTapsX", x.taps},
+              {"kStrideY", y.stride},
+              {"kStrideX", x.stride},
+              {"kDilationY", y.dilation},
+              {"kDilationX", x.dilation},
+              {"kPadY", y.pad_before},
+              {"kPadX", x.pad_before}});
+}
+
 }  // namespace dynotune::cuda

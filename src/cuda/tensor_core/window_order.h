@@ -1,6 +1,7 @@
 #pragma once
 
 #include "cuda/tensor_core/product.h"
+#include "cuda/tensor_core/template_kernel.h"
 
 namespace dynotune::cuda {
 
@@ -21,5 +22,10 @@ class WindowOrder {
   Shape shape_;
   bool along_lines_;
 };
+
+/// For a kernel that forms the windows itself: gives each pixel of the input as a row.
+RunCode pixel_code(const Product& product, int lanes);
+/// Gives such a kernel the sizes of the images and the windows.
+void set_windows(TemplateKernel& kernel, const Product& product);
 
 }  // namespace dynotune::cuda

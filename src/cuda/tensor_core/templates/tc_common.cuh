@@ -109,6 +109,11 @@ TC_INLINE void reach(Moment moment) {
   if (moment == C::kStartNext) let_next_kernel_start();
 }
 
+template <class C>
+TC_INLINE unsigned pack_pair(float low, float high) {
+  return C::kBfloat ? pack_bf16(low, high) : pack_f16(low, high);
+}
+
 // Of a thread's sums for 16 rows by 32 shuffled columns, the run in its upper or its lower row.
 TC_INLINE void gather_run(const float* sums, int band, int half, float (&values)[8]) {
 #pragma unroll

@@ -154,6 +154,12 @@ TC_INLINE void pin(float& sum) { asm volatile("" : "+f"(sum)::"memory"); }
 TC_INLINE void pin(int& sum) { asm volatile("" : "+r"(sum)::"memory"); }
 TC_INLINE void pin(unsigned& pair) { asm volatile("" : "+r"(pair)::"memory"); }
 
+template <class T, int kCount>
+TC_INLINE void pin_all(T (&values)[kCount]) {
+#pragma unroll
+  for (int i = 0; i < kCount; ++i) pin(values[i]);
+}
+
 template <int kCount>
 TC_INLINE void shrink_registers() {
   asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(kCount));

@@ -165,7 +165,7 @@ struct HopperAttention {
       const float low = fast_exp2(fmaf(scores[2 * i], kLog2e, offset));
       const float high = fast_exp2(fmaf(scores[2 * i + 1], kLog2e, offset));
       totals[i % 2] += low + high;
-      weights[i] = pack_weights<C>(low, high);
+      weights[i] = pack_pair<C>(low, high);
     }
   }
 

@@ -1,12 +1,6 @@
 // What Hopper's attention templates share. Operands lie in slices of 128 bytes of their rows.
 namespace tc {
 
-template <class T, int kCount>
-TC_INLINE void pin_all(T (&values)[kCount]) {
-#pragma unroll
-  for (int i = 0; i < kCount; ++i) pin(values[i]);
-}
-
 template <int kSlices, int kSliceBytes>
 TC_INLINE void copy_slices(const TensorMap& map, Destination<> first, int row, int head,
                            int batch) {

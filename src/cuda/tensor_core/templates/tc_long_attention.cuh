@@ -160,7 +160,7 @@ struct QueryGroup {
   TC_INLINE void pack() {
 #pragma unroll
     for (int i = 0; i < kScores / 2; ++i)
-      weights[i] = pack_weights<C>(scores[2 * i], scores[2 * i + 1]);
+      weights[i] = pack_pair<C>(scores[2 * i], scores[2 * i + 1]);
     pin_all(weights);
   }
 

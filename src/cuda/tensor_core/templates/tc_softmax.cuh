@@ -18,11 +18,6 @@ TC_INLINE float row_total(float total) {
 }
 
 template <class C>
-TC_INLINE unsigned pack_weights(float low, float high) {
-  return C::kBfloat ? pack_bf16(low, high) : pack_f16(low, high);
-}
-
-template <class C>
 TC_INLINE float row_scale(float total) {
   return C::kZeroMaskedRows && total == 0 ? 0.0f : fast_reciprocal(total);
 }

@@ -158,8 +158,8 @@ struct SplitAttention {
         if (number * 16 + lane % 4 * 4 + i >= count) values[i] = minus_infinity();
       }
       weigh(half, values);
-      weights[half] = pack_weights<C>(values[0], values[1]);
-      weights[half + 2] = pack_weights<C>(values[2], values[3]);
+      weights[half] = pack_pair<C>(values[0], values[1]);
+      weights[half + 2] = pack_pair<C>(values[2], values[3]);
     }
     // Instruction j takes element j of each thread's run of eight.
 #pragma unroll

@@ -177,7 +177,7 @@ struct WarpAttention {
 #pragma unroll
       for (int i = 0; i < kSlabs * 4; ++i) {
         const float* pair = weights[i / 4][c] + i % 4 * 2;
-        packed[i / 4][i % 4] = pack_weights<C>(pair[0], pair[1]);
+        packed[i / 4][i % 4] = pack_pair<C>(pair[0], pair[1]);
       }
 #pragma unroll
       for (int d = 0; d < kValueChunks; ++d) {

@@ -1,0 +1,45 @@
+#pragma once
+
+#include "cuda/tensor_core/estimated_tactic.h"
+
+// Two layers as one kernel, in which what lies between them never goes to memory.
+namespace dynotune::cuda {
+
+/// Each row and column of `first`'s result is that row and channel of `second`'s input.
+struct ProductPair {
+  /// A depthwise one has its filters repeated along the channels.
+  Product first;
+  Product second;
+  bool is_depthwise = false;
+  /// What `first` refers to.
+  std::shared_ptr<const Region> first_region;
+
+  /// Nothing unless both multiply in one 16-bit type, and `second` is pointwise. That must outlive
+  /// the result.
+  static std::optional<ProductPair> of(const Region& first, const Region& second);
+
+  /// The first epilogue, which leaves its results in place, and zeros past the last column.
+  RunCode hidden_code(std::int64_t padded_columns, int lanes) const;
+  /// A constant with either one's weights as tc_pair.cuh has them: [tile][slice][column][64 bytes].
+  /// It has so many `slices`, and enough tiles for `columns`.
+  int pack_slices(const Product& product, std::int64_t slices, std::int64_t columns,
+                  std::int64_t tile_columns, Emitter& emitter) const;
+  /// To move the input and the result once.
+  double memory_microseconds(const RunCode& epilogue, const GpuCosts& costs) const;
+};
+
+/// The shared memory for the Columns of so many runs, in whole pieces.
+int staged_column_bytes(const RunCode& code, std::int64_t runs);
+
+// Each kernel's own.
+std::vector<EstimatedTactic> mlp_candidates(const ProductPair& pair, const GpuInfo& gpu);
+std::vector<EstimatedTactic> separable_conv_candidates(const ProductPair& pair, const GpuInfo& gpu);
+
+/// Every workable candidate, in no order.
+std::vector<EstimatedTactic> pair_candidates(const Region& first, const Region& second,
+                                             const GpuInfo& gpu);
+/// As Backend::pair_tactics.
+std::vector<Tactic> likeliest_pair_tactics(const Region& first, const Region& second,
+                                           const GpuInfo& gpu, int effort);
+
+}  // namespace dynotune::cuda
