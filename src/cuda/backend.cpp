@@ -13,6 +13,7 @@
 #include "cuda/loop_tactics.h"
 #include "cuda/providers.h"
 #include "cuda/staged_copies.h"
+#include "cuda/tensor_core/product_pair.h"
 #include "device/capture.h"
 #include "device/cost_file.h"
 #include "device/nvrtc.h"
@@ -167,6 +168,11 @@ class CudaBackend : public Backend {
     return all;
   }
 
+  std::vector<Tactic> pair_tactics(const Region& first, const Region& second,
+                                   Choices& choices) override {
+    return likeliest_pair_tactics(first, second, planned_for(choices), build_effort(choices));
+  }
+
   void emit_loop(const ir::Kernel& kernel, Emitter& emitter) override {
     emit_default_loop(kernel, gpu_, emitter);
   }
@@ -199,7 +205,8 @@ class CudaBackend : public Backend {
   }
 
   DeviceMemory upload(const SharedBytes& bytes) override {
-    DeviceMemory memory = allocate(bytes.view.size());
+    // The assembler may widen the load of a constant's last elements to their aligned 16 bytes.
+    DeviceMemory memory = allocate(round_up(std::ssize(bytes.view), 16));
     copy(memory.get(), bytes.view.data(), bytes.view.size(), CU_STREAM_PER_THREAD);
     synchronize(CU_STREAM_PER_THREAD);
     return memory;

@@ -56,7 +56,9 @@ class ConstantStore::Loader {
   }
 
   DeviceMemory derive(int number) {
-    DeviceMemory result = store_.backend_.allocate(plan_.buffers[number].bytes());
+    // Whole vectors, as an uploaded constant has.
+    const auto bytes = static_cast<std::int64_t>(plan_.buffers[number].bytes());
+    DeviceMemory result = store_.backend_.allocate(round_up(bytes, 16));
     std::vector<DeviceMemory> held;
     std::vector<void*> addresses;
     for (const auto& [buffer, written] : makers_[number]->arguments) {
