@@ -31,6 +31,10 @@ class AlteredBackend : public Backend {
     if (alter_tactics) alter_tactics(region, offered);
     return offered;
   }
+  std::vector<Tactic> pair_tactics(const Region& first, const Region& second,
+                                   Choices& choices) override {
+    return real_->pair_tactics(first, second, choices);
+  }
   void emit_loop(const ir::Kernel& kernel, Emitter& emitter) override {
     real_->emit_loop(kernel, emitter);
   }

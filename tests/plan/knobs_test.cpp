@@ -14,6 +14,12 @@ Layers sums_and_broadcasts() {
   return net.finish(net.apply(ir::Op::add, small, net.mean(net.input("long", {2, 70000}))));
 }
 
+Layers narrow_mlp() {
+  Layers net;
+  const ir::Value hidden = net.gelu(net.linear("up", net.input("x", {40, 32}), 128));
+  return net.finish(net.linear("down", hidden, 32));
+}
+
 /// The back ends' and libraries' own knobs are tested beside them, the tactic knobs and the effort
 /// in planner_test.cpp and offer_test.cpp, a decoder's in test_state.py, those for rounding in
 /// test_quantiz*.py, and custom operators' in tests/custom. Any other knob must have its effect
@@ -29,8 +35,9 @@ TEST(Knobs, EachChangesSomePlan) {
   AlteredBackend backend(open_device("offline:sm_90"));
   backend.compiles = false;
   const std::vector<Layers> nets{
-      sums_and_broadcasts(), mobile_block(), transformer_block(), norm_with_two_readers(2, 64),
-      permuted_block(),      dense_block(),  gated_upsampling(),  norm_over_pixels()};
+      sums_and_broadcasts(),        mobile_block(),     transformer_block(),
+      norm_with_two_readers(2, 64), permuted_block(),   dense_block(),
+      gated_upsampling(),           norm_over_pixels(), narrow_mlp()};
   const auto fingerprint = [&](const Layers& net, Choices& choices) {
     return plan_of(net.graph, backend, choices, Timing::cached).fingerprint();
   };

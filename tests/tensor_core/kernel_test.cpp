@@ -1,62 +1,14 @@
 #include <gmock/gmock.h>
 
-#include <numeric>
-
-#include "base/parallel.h"
+#include "base/error.h"
 #include "cpu/backend.h"
 #include "cuda/backend.h"
 #include "cuda/tensor_core/key_blocks.h"
 #include "tensor_core/cases.h"
+#include "tensor_core/fragments.h"
 
 namespace dynotune::testing {
 namespace {
-
-using Code = std::map<std::string, SharedBytes>;
-
-Code compile_all(const std::vector<Fragment>& fragments, Backend& backend) {
-  std::map<std::string, std::string> distinct;
-  for (const Fragment& each : fragments) distinct.insert(each.sources.begin(), each.sources.end());
-  const std::vector<std::pair<std::string, std::string>> sources(distinct.begin(), distinct.end());
-  Code code;
-  for (const auto& [key, source] : sources) code[key];
-  parallel_for(sources.size(),
-               [&](size_t k) { code.at(sources[k].first) = backend.compile(sources[k].second); });
-  return code;
-}
-
-/// Each buffer is an allocation of its own, so that a memory checker sees its ends.
-Tensor run_fragment(const Region& region, const Fragment& fragment, const Code& code,
-                    const std::vector<Tensor>& contents, Backend& backend) {
-  Plan plan{.buffers = region.buffers};
-  std::vector<int> own(region.buffers.size());
-  std::iota(own.begin(), own.end(), 0);
-  append_fragment(plan, fragment, own, code);
-  for (int step = 1; step < std::ssize(plan.steps); ++step) plan.steps[step].after = {step - 1};
-  Choices defaults({});
-  backend.configure(plan, defaults);
-
-  std::vector<DeviceMemory> memory;
-  std::vector<void*> addresses;
-  for (size_t k = 0; k < plan.buffers.size(); ++k) {
-    memory.push_back(backend.upload(
-        k < contents.size() ? contents[k].shared_bytes()
-                            : SharedBytes::from(std::string(plan.buffers[k].bytes(), '\xff'))));
-    addresses.push_back(memory.back().get());
-  }
-  for (const Step& step : plan.setup) {
-    std::vector<void*> arguments;
-    arguments.reserve(step.arguments.size());
-    for (const Argument& each : step.arguments) arguments.push_back(addresses[each.buffer]);
-    backend.run_setup(plan, step, arguments);
-  }
-  const auto stream = backend.make_stream();
-  const auto executor = backend.prepare(plan, addresses);
-  executor->run({}, stream.get());
-  Tensor result(contents[0].type(), contents[0].shape());
-  backend.copy(result.mutable_data(), addresses[0], result.bytes().size(), stream.get());
-  backend.synchronize(stream.get());
-  return result;
-}
 
 class Kernels : public ::testing::TestWithParam<KernelCase> {
  protected:
