@@ -143,8 +143,9 @@ class TuningList {
     const bool has_patches =
         tiles && results_ / vector >= filling_threads_ && offer_patches(vector);
     if (results_ / vector >= filling_threads_) offer_tile(vector, is_large ? 4 : 2);
-    // With few threads, the time is that of one thread's window.
-    if (results_ / vector < filling_threads_ && results_ >= 256 && loop_.reduction_length >= 25)
+    // Over a small image, the time is that of one thread's window.
+    if (results_ / vector < filling_threads_ && results_ >= 256 && sizes_.size() >= 3 &&
+        loop_.reduction_length >= 25)
       offer_tile(vector / 4, 2);
     offer({.vector = vector});
     if (results_ < 256) return;

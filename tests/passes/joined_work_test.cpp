@@ -47,17 +47,6 @@ Layers rotated_heads(std::int64_t distance, bool peeks = false) {
   return net.finish(net.graph.matmul(scores, net.graph.slice(heads, 1, peeks ? 0 : 16, 8)));
 }
 
-Layers resized_convolution(const Shape& factors, std::int64_t window) {
-  Layers net;
-  const Value small = net.conv("stem", net.input("x", {2, 3, 4, 5}), 8, 1);
-  const Value large =
-      net.graph.map(DType::f32, {2, 8, 4 * factors[0], 5 * factors[1]}, [&](const ir::Index& at) {
-        return net.graph.at(small, {at[0], at[1], ir::floor_div(at[2], factors[0]),
-                                    ir::floor_div(at[3], factors[1])});
-      });
-  return net.finish(net.conv("wide", large, 8, window));
-}
-
 TEST(JoinedColumns, ACellOfUpToFourGatesIsAnEpilogue) {
   for (const auto& [members, columns] : {std::pair(2, 16), std::pair(3, 32), std::pair(4, 32)}) {
     const Layers net = cell_of(members);
@@ -68,6 +57,18 @@ TEST(JoinedColumns, ACellOfUpToFourGatesIsAnEpilogue) {
   }
   EXPECT_EQ(work_of(lowered(cell_of(5), "-precision=fp16 -fuse:columns=on")).size(), 3);
   EXPECT_EQ(work_of(lowered(cell_of(4), "-fuse:columns=on")).size(), 3);
+}
+
+TEST(JoinedColumns, AGateSharesItsEpilogueWithAFoldedNorm) {
+  Layers net;
+  const Value normed = net.norm(net.linear("enter", net.input("x", {12, 16}), 32));
+  const Value both = net.linear("both", normed, 48);
+  const Value gated = net.apply(ir::Op::mul, net.gelu(net.graph.slice(both, 1, 24, 24)),
+                                net.graph.slice(both, 1, 0, 24));
+  net.finish(net.linear("head", gated, 8));
+  const Program program = lowered(net, "-precision=fp16 -fuse:columns=on -fuse:norm=on");
+  EXPECT_THAT(work_of(program), testing::Each(testing::StartsWith("matmul")));
+  EXPECT_LT(error_of(program, net), kHalfTolerance);
 }
 
 TEST(JoinedColumns, AConvolutionTakesItsGate) {

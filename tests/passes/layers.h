@@ -183,6 +183,17 @@ inline Layers gated_upsampling() {
   return net.finish(net.conv("head", net.graph.reshape(cells, {1, 8, 8, 8}), 8, 3));
 }
 
+inline Layers resized_convolution(const Shape& factors, std::int64_t window) {
+  Layers net;
+  const ir::Value small = net.conv("stem", net.input("x", {2, 3, 4, 5}), 8, 1);
+  const ir::Value large =
+      net.graph.map(DType::f32, {2, 8, 4 * factors[0], 5 * factors[1]}, [&](const ir::Index& at) {
+        return net.graph.at(small, {at[0], at[1], ir::floor_div(at[2], factors[0]),
+                                    ir::floor_div(at[3], factors[1])});
+      });
+  return net.finish(net.conv("wide", large, 8, window));
+}
+
 inline double relative_l2(const Tensor& got, const Tensor& wanted) {
   double error = 0;
   double norm = 0;

@@ -34,10 +34,11 @@ bool is_tested_here(const std::string& name) {
 TEST(Knobs, EachChangesSomePlan) {
   AlteredBackend backend(open_device("offline:sm_90"));
   backend.compiles = false;
-  const std::vector<Layers> nets{
-      sums_and_broadcasts(),        mobile_block(),     transformer_block(),
-      norm_with_two_readers(2, 64), permuted_block(),   dense_block(),
-      gated_upsampling(),           norm_over_pixels(), narrow_mlp()};
+  const std::vector<Layers> nets{sums_and_broadcasts(), mobile_block(),
+                                 transformer_block(),   norm_with_two_readers(2, 64),
+                                 permuted_block(),      dense_block(),
+                                 gated_upsampling(),    norm_over_pixels(),
+                                 narrow_mlp(),          resized_convolution({2, 2}, 3)};
   const auto fingerprint = [&](const Layers& net, Choices& choices) {
     return plan_of(net.graph, backend, choices, Timing::cached).fingerprint();
   };

@@ -46,6 +46,12 @@ TOKEN_LAYERS = {
     )
     for name, text in ROTATIONS.items()
 }
+# A folded norm leaves its own work in the same epilogue.
+NORMED = "entered = MatMul(x, square)  normed = LayerNormalization(entered, scale, shift) "
+TOKEN_LAYERS |= {
+    f"normed_{name}": NORMED + TOKEN_LAYERS[name].replace("MatMul(x,", "MatMul(normed,")
+    for name in ("twin_gate", "rotate_half")
+}
 RESIZED = """e = Conv(x, enter)  r = Resize<mode="nearest", nearest_mode="floor",
     coordinate_transformation_mode="asymmetric">(e, , {})"""
 IMAGE_LAYERS = {
@@ -74,9 +80,11 @@ def model_of(layer):
     shapes = {"packed": (WIDTH, 288), "packed_bias": (288,), "down": (144, 40)}
     shapes |= {"gate": (WIDTH, 144), "up": (WIDTH, 144), "enter": (24, 24, 1, 1)}
     shapes |= {"window": (48, 24, 3, 3), "bias": (48,), "leave": (8, 24, 1, 1)}
+    shapes |= {"square": (WIDTH, WIDTH), "shift": (WIDTH,)}
     random = np.random.default_rng(0)
     weights = {name: random.normal(0, 0.07, shape) for name, shape in shapes.items()}
     weights["angles"] = random.uniform(0, 6, (128, 16))
+    weights["scale"] = random.uniform(0.5, 1.5, WIDTH)
     read = {name for node in model.graph.node for name in node.input}
     model.graph.initializer.extend(
         numpy_helper.from_array(np.float32(weights[name]), name)

@@ -52,7 +52,7 @@ std::optional<ProductPair> ProductPair::of(const Region& first, const Region& se
   const std::optional<Product> before = as_product(*own);
   const std::optional<Product> after = as_product(second);
   if (!is_dense_in_halves(before) || !is_dense_in_halves(after) || before->type != after->type ||
-      first.reads_neighbours() || !reads_in_place(*before, *after))
+      first.reads_neighbours() || second.reads_neighbours() || !reads_in_place(*before, *after))
     return std::nullopt;
   return ProductPair{*before, *after, is_depthwise, own};
 }
