@@ -56,7 +56,8 @@ RESIZED = """e = Conv(x, enter)  r = Resize<mode="nearest", nearest_mode="floor"
     coordinate_transformation_mode="asymmetric">(e, , {})"""
 IMAGE_LAYERS = {
     "convolved_gate": """b = Conv<pads=[1,1,1,1]>(x, window, bias)
-        g, u = Split<axis=1, num_outputs=2>(b)  a = Sigmoid(g)  m = Mul(a, u)  y = Conv(m, leave)""",
+        g, u = Split<axis=1, num_outputs=2>(b)  a = Sigmoid(g)  m = Mul(a, u)
+        y = Conv(m, leave)""",
     "doubled": RESIZED.format("twice") + " c = Conv<pads=[1,1,1,1]>(r, window, bias)  y = Relu(c)",
     "uneven": RESIZED.format("unevenly") + " c = Conv<pads=[0,2,1,0]>(r, window)  y = Tanh(c)",
 }
