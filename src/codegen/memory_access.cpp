@@ -75,14 +75,15 @@ int SourceWriter::load_width(const Access& access) const {
   const auto family = expected_offsets_.find(access.family());
   if (!options_.cuda || family == expected_offsets_.end()) return 1;
   const ir::Buffer& buffer = buffers_[access.buffer];
+  const Expr count = buffer.readable();
   const Expr varying = access.address - access.offset();
   for (auto width = ir::alignment_of(varying, widest_vector(buffer.type)); width > 1; width /= 2) {
     const std::int64_t first = ir::floor_quotient(access.offset(), width) * width;
     const auto used =
         std::distance(family->second.lower_bound(first), family->second.lower_bound(first + width));
     // One guard serves the whole vector only if the buffer ends on a vector's edge.
-    const bool is_safe =
-        buffer.count % width == 0 || varying->range.high + first + width <= buffer.count;
+    const bool is_safe = ir::alignment_of(count, width) == width ||
+                         varying->range.high + first + width <= count->range.low;
     if (used == width && is_safe) return static_cast<int>(width);
   }
   return 1;
@@ -97,10 +98,12 @@ std::string SourceWriter::place(int buffer, const Expr& address, bool written) {
 std::string SourceWriter::guard(const Access& access, int width) {
   std::vector<std::string> tests;
   if (access.condition->op != Op::constant) tests.push_back(value(access.condition));
-  const std::int64_t count = buffers_[access.buffer].count;
-  if (!access.address->range.within(0, count - width)) {
-    tests.push_back(fmt::format("(unsigned {}){} < {}U", value_type(access.address),
-                                value(access.address), count - width + 1));
+  const Expr count = buffers_[access.buffer].readable();
+  if (!access.address->range.within(0, count->range.low - width)) {
+    tests.push_back(count->has_extent
+                        ? value(access.address >= 0 && access.address + width <= count)
+                        : fmt::format("(unsigned {}){} < {}U", value_type(access.address),
+                                      value(access.address), count->integer - width + 1));
   }
   return fmt::format("{}", fmt::join(tests, " && "));
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/tensor.h"
+#include "ir/expr.h"
 
 namespace dynotune::ir {
 
@@ -53,7 +54,11 @@ struct Buffer {
   int weight = 0;  ///< which one, for Role::weight
   /// The elements of Role::literal; for Role::extents, those that tactics are timed with.
   Tensor literal;
+  /// In a region for a range, of an input that is dense at its true sizes: its true count.
+  Expr true_count;
 
+  /// No load may go past so many elements.
+  Expr readable() const { return true_count.defined() ? true_count : Expr(count); }
   bool is_port() const { return traits_of(role).is_port; }
   bool is_constant() const { return traits_of(role).is_constant; }
   size_t bytes() const { return count * size_of(type); }

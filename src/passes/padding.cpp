@@ -1,6 +1,7 @@
 #include "passes/padding.h"
 
 #include <algorithm>
+#include <numeric>
 #include <unordered_set>
 
 #include "ir/transform.h"
@@ -63,16 +64,29 @@ void bind_extents(Program& program) {
       .count = std::ssize(typical),
       .literal = Tensor::of_integers(DType::i32, {std::ssize(typical)}, typical)};
   program.buffers.push_back(sizes);
+  std::map<int, Expr> true_counts;
+  for (const Port& port : program.inputs) {
+    const Expr count =
+        std::accumulate(port.sizes.begin(), port.sizes.end(), Expr(1), std::multiplies());
+    if (count->has_extent && program.buffers[port.buffer].role == ir::Buffer::Role::input)
+      true_counts[port.buffer] = count;
+  }
   for (PlacedRegion& placed : program.regions) {
     const auto own = static_cast<int>(placed.buffers.size());
     bool needs_them = false;
-    placed.region.transform([&](const Expr& expr) {
+    const auto bound = [&](const Expr& expr) {
       if (!expr->has_extent) return expr;
       needs_them = true;
       return ir::rewrite(expr, [&](const Expr& part) {
         return part->op == ir::Op::extent ? ir::extent(ir::slot_of(part), part->range, own) : part;
       });
-    });
+    };
+    placed.region.transform(bound);
+    for (size_t number = 0; number < placed.buffers.size(); ++number) {
+      const auto count = true_counts.find(placed.buffers[number]);
+      if (count != true_counts.end())
+        placed.region.buffers[number].true_count = bound(count->second);
+    }
     if (!needs_them) continue;
     placed.buffers.push_back(static_cast<int>(program.buffers.size()) - 1);
     placed.region.buffers.push_back(sizes);

@@ -13,8 +13,10 @@ std::string buffer_name(int number) { return fmt::format("b{}", number); }
 
 std::string print_buffer(const ir::Buffer& buffer) {
   // Which weight it is, and what a literal holds, makes no difference to the code.
-  [[maybe_unused]] const auto& [role, type, count, weight, literal] = buffer;
+  [[maybe_unused]] const auto& [role, type, count, weight, literal, true_count] = buffer;
   const std::string text = fmt::format("{} {}", ir::traits_of(role).name, ir::print(type, {count}));
+  if (true_count.defined())
+    return fmt::format("{}, of which {}", text, ir::print(true_count, buffer_name));
   return role == ir::Buffer::Role::extents
              ? fmt::format("{}, timed at {}", text, literal.integers())
              : text;

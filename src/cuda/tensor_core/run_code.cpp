@@ -26,8 +26,9 @@ bool is_vector_load(const Expr& expr, const RunSpace& space,
   return size_of(buffer.type) <= 4 && buffer.type != DType::boolean &&
          space.lanes * size_of(buffer.type) >= 4 && !address->has_load &&
          !first.depends_on(space.lane()) && ir::alignment_of(first, unit) == unit &&
-         (address->range.within(0, buffer.count - 1) ||
-          (buffer.count % space.lanes == 0 && ir::alignment_of(first, space.lanes) == space.lanes));
+         (address->range.within(0, buffer.readable()->range.low - 1) ||
+          (ir::alignment_of(buffer.readable(), space.lanes) == space.lanes &&
+           ir::alignment_of(first, space.lanes) == space.lanes));
 }
 
 int instructions_in(const std::vector<Expr>& roots,
