@@ -278,7 +278,8 @@ class CudaBackend : public Backend {
   /// The knob is not recorded, so that no search tries it.
   const GpuInfo& planned_for(const Choices& choices) const {
     std::string profile = choices.peek(kActAs);
-    if (profile == kActAs.fallback() && info_.can_run) profile = DYNOTUNE_ACT_AS;
+    if (profile == kActAs.fallback() && info_.can_run && gpu_.has_wgmma())
+      profile = DYNOTUNE_ACT_AS;
     const int capability = profile == kActAs.fallback()
                                ? gpu_.capability
                                : std::stoi(profile.substr(profile.find('_') + 1));

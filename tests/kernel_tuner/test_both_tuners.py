@@ -27,9 +27,9 @@ def test_scripts_agree_with_only_the_import_changed(tmp_path, device):
     found = run_scripts(tmp_path, SCRIPTS, lang)
     assert [len(found[name]) for name in ("vector_add", "matmul", "own_strategy")] == [2, 3, 2]
     bindings = ("cupy", "pycuda", "cuda") if device == "cuda" else ("pyopencl",)
-    if not importlib.util.find_spec("kernel_tuner") or not any(
-        map(importlib.util.find_spec, bindings)
-    ):
+    # This folder has the same name, and would be found as a package with no file.
+    is_installed = getattr(importlib.util.find_spec("kernel_tuner"), "origin", None) is not None
+    if not is_installed or not any(map(importlib.util.find_spec, bindings)):
         pytest.skip(f"ours ran; Kernel Tuner is missing, or has no binding for {lang}")
     theirs = SCRIPTS.replace("from dynotune.kernel_tuner", "from kernel_tuner")
     assert found == run_scripts(tmp_path, theirs, lang)

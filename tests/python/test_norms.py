@@ -53,8 +53,8 @@ def after_convolution(spelling):
     return model_of(f"c = Conv(x, w)  {SPELLINGS[spelling][1]}  y = Relu(n)")
 
 
-def normalised(x, axes):
-    return (x - x.mean(axes, keepdims=True)) / np.sqrt(x.var(axes, keepdims=True) + 1e-5)
+def normalised(x, axes, epsilon=1e-5):
+    return (x - x.mean(axes, keepdims=True)) / np.sqrt(x.var(axes, keepdims=True) + epsilon)
 
 
 def expected(x, spelling):
@@ -103,7 +103,7 @@ def test_planar_channels(device, shape):
     model = model_of(
         "n = MeanVarianceNormalization<axes=[1]>(x)  y = Softmax<axis=1>(n)", "n,c,h,w"
     )
-    powers = np.exp(normalised(x.astype(np.float64), 1))
+    powers = np.exp(normalised(x.astype(np.float64), 1, epsilon=0))
     y = dynotune.build(model, device=device, inputs={"x": x}).run({"x": x})["y"]
     np.testing.assert_allclose(y, powers / powers.sum(1, keepdims=True), atol=1e-4)
 
