@@ -62,6 +62,9 @@ bool GroupedProduct::add_rotation(const PlacedRegion& map, const GroupReader& ro
       unshuffled(ir::floor_div(rotation.anchor, width_) * count + read - first, domain,
                  row_ * count + ir::floor_mod(groups_.column(group_, 0) - first, count));
   if (!point) return false;
+  // A map may also store zeros in the padding, which the product leaves out.
+  const Expr condition = ir::substitute(map.region.kernel.condition, *point);
+  if (!ir::both(condition, own_.condition).same_as(ir::both(condition, condition))) return false;
   if (rotated_.empty()) rotated_ = {element(0), element(1)};
   const Expr is_rotated = ir::in_range(
       ir::floor_div(group_, groups_.distance) - first / groups_.period(), count / groups_.period());

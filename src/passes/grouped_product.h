@@ -15,7 +15,8 @@ class GroupedProduct {
   /// Every column of a group stores the gate's results, to the same places.
   std::optional<PlacedRegion> with_gate(const PlacedRegion& map, const GroupReader& gate) &&;
 
-  /// The columns that `map` rotates get its results in place. False if those are no whole slice.
+  /// The columns that `map` rotates get its results in place. False if those are no whole slice, or
+  /// if it stores rows that the product does not.
   bool add_rotation(const PlacedRegion& map, const GroupReader& rotation);
   PlacedRegion with_rotations() &&;
 

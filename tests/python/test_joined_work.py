@@ -118,6 +118,16 @@ def test_gates_and_rotations_have_no_kernel(tmp_path, layer, dims):
     assert len(steps_of(layer, tmp_path, **dims)) == len(apart) - saved
 
 
+def test_a_rotation_that_clears_its_padding_keeps_its_kernel(tmp_path, monkeypatch):
+    # Linear attention sums over the tokens, so those past the true length must be zeros.
+    linear = TOKEN_LAYERS["rotate_half"].replace(
+        ATTEND, "vt = Transpose<perm=[0,1,3,2]>(v)  y = MatMul(vt, kr)"
+    )
+    monkeypatch.setitem(TOKEN_LAYERS, "linear", linear)
+    exact, ranged = (steps_of("linear", tmp_path, length=sizes) for sizes in ("96", "65..96"))
+    assert ranged.count("map 3x3x96x32") == exact.count("map 3x3x96x32") + 1
+
+
 def test_a_convolution_reads_the_image_before_its_resize(tmp_path):
     assert "conv 3x24x9x77 by 192x24x2x2" in steps_of("doubled", tmp_path)
     assert "conv 3x24x18x154 by 48x24x3x3" in steps_of("doubled", tmp_path, "-fuse:resize=off")
