@@ -101,7 +101,7 @@ std::string SourceWriter::guard(const Access& access, int width) {
   const Expr count = buffers_[access.buffer].readable();
   if (!access.address->range.within(0, count->range.low - width)) {
     tests.push_back(count->has_extent
-                        ? value(access.address >= 0 && access.address + width <= count)
+                        ? value(ir::in_range(access.address, count - width + 1))
                         : fmt::format("(unsigned {}){} < {}U", value_type(access.address),
                                       value(access.address), count->integer - width + 1));
   }

@@ -53,13 +53,13 @@ std::vector<Tactic> schedules_of(const TacticRequest& request, std::string_view 
   return tactics;
 }
 
-/// The region as a loop nest that reads its second operand from `buffer`, laid out in `order`.
-ir::Kernel with_packed_weights(Region region, int buffer, const std::vector<int>& order) {
+/// The region, reading its second operand from `buffer`, laid out in `order`.
+Region with_packed_weights(Region region, int buffer, const std::vector<int>& order) {
   Operand& weights = region.operands[1];
   weights.element =
       ir::load(buffer, weights.type,
                {View{buffer, 0, strides_in_order(weights.shape, order)}.address(weights.shape)});
-  return region.as_loop();
+  return region;
 }
 
 std::vector<Tactic> packed_schedules(const TacticRequest& request, std::string_view family,
@@ -70,10 +70,11 @@ std::vector<Tactic> packed_schedules(const TacticRequest& request, std::string_v
   buffers.push_back(
       {.role = ir::Buffer::Role::derived, .type = type, .count = element_count(weights.shape)});
   return schedules_of(
-      request, family, with_packed_weights(region, static_cast<int>(region.buffers.size()), order),
+      request, family,
+      with_packed_weights(region, static_cast<int>(region.buffers.size()), order).as_loop(),
       buffers, [&region, &weights, type, order](Emitter& emitter) {
         const View packed = emitter.materialize(type, weights.shape, weights.element, order);
-        return with_packed_weights(region, packed.buffer, order);
+        return with_packed_weights(region, packed.buffer, order).as_loop();
       });
 }
 
@@ -129,13 +130,11 @@ void emit_plain(const Region& region, Emitter& emitter) {
   // Neighbouring threads take neighbouring filters or columns.
   const auto with_weights_in = [&](const std::vector<int>& order) {
     const View packed = emitter.materialize(weights.type, weights.shape, weights.element, order);
-    if (!region.reads_neighbours())
-      return emitter.loop(with_packed_weights(region, packed.buffer, order));
+    const Region own = with_packed_weights(region, packed.buffer, order);
+    if (!region.reads_neighbours()) return emitter.loop(own.as_loop());
     // Each neighbour would be a sum of its own.
-    Region bare = region;
-    bare.kernel = {.domain = region.kernel.domain,
-                   .value = ir::load(ir::kAccumulator, DType::f32, {})};
-    const ir::Expr sum = with_packed_weights(bare, packed.buffer, order).value;
+    const ir::Expr sum =
+        cast(own.operation->element(shapes_of(own.operands), own.reader()), DType::f32);
     const Shape& shape = region.kernel.domain;
     emitter.loop(region.epilogue_of(stored(shape, sum, emitter, channels_last(shape.size()))));
   };

@@ -151,7 +151,7 @@ inline Expr equal(const Expr& a, const Expr& b) { return binary(Op::equal, a, b)
 inline Expr min(const Expr& a, const Expr& b) { return binary(Op::min, a, b); }
 inline Expr max(const Expr& a, const Expr& b) { return binary(Op::max, a, b); }
 inline Expr is_nan(const Expr& a) { return !equal(a, a); }
-inline Expr in_range(const Expr& index, std::int64_t size) { return index >= 0 && index < size; }
+inline Expr in_range(const Expr& index, const Expr& size) { return index >= 0 && index < size; }
 
 inline const Expr& Expr::operand(size_t position) const { return node_->operands[position]; }
 inline bool Expr::same_as(const Expr& other) const { return node_->id == other->id; }

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "ir/transform.h"
+#include "passes/region_tools.h"
 
 namespace dynotune::passes {
 namespace {
@@ -12,17 +13,6 @@ namespace {
 using ir::Expr;
 
 constexpr std::int64_t kMostGroupMembers = 4;
-
-std::vector<Expr> addresses_read(const ir::Kernel& kernel, int source) {
-  std::vector<Expr> roots;
-  for (const ir::Store& store : kernel.stores())
-    roots.insert(roots.end(), {store.address, store.value, store.condition});
-  std::vector<Expr> addresses;
-  for (const Expr& load : ir::loads_in(roots)) {
-    if (load->integer == source) addresses.push_back(load.operand(0));
-  }
-  return addresses;
-}
 
 /// Of `addresses` from the first of them, if those are all constant.
 std::optional<std::set<std::int64_t>> offsets_of(const std::vector<Expr>& addresses) {
@@ -51,12 +41,13 @@ std::optional<ir::Kernel> by_members(ir::Kernel kernel, int source, const Column
   kernel.value = ir::replace_loads(kernel.value, as_member);
   for (ir::Store& store : kernel.further_stores)
     store.value = ir::replace_loads(store.value, as_member);
-  fits &= std::ranges::any_of(ir::loads_in({kernel.value}), ir::is_neighbour);
-  return fits && addresses_read(kernel, source).empty() ? std::optional(kernel) : std::nullopt;
+  fits &= ir::reads_neighbours(kernel.value);
+  return fits && addresses_read({.kernel = kernel}, source).empty() ? std::optional(kernel)
+                                                                    : std::nullopt;
 }
 
 std::optional<GroupReader> as_gate(const Region& map, int source) {
-  const std::vector<Expr> addresses = addresses_read(map.kernel, source);
+  const std::vector<Expr> addresses = addresses_read(map, source);
   const auto offsets = offsets_of(addresses);
   if (!offsets) return std::nullopt;
   const std::int64_t least = *offsets->begin();
@@ -91,7 +82,7 @@ std::optional<GroupReader> as_rotation(const Region& map, int source, const Colu
 
 std::optional<GroupReader> find_rotation(const Region& map, int source) {
   if (map.kernel.domain.empty() || !map.kernel.further_stores.empty()) return std::nullopt;
-  const std::vector<Expr> addresses = addresses_read(map.kernel, source);
+  const std::vector<Expr> addresses = addresses_read(map, source);
   std::set<std::int64_t> at_origin;
   for (const Expr& address : addresses) {
     const Expr offset = ir::substitute(address, ir::Index(map.kernel.domain.size(), 0));
@@ -115,7 +106,7 @@ std::optional<GroupReader> GroupReader::of(const Region& map, int source, std::i
   const ir::Kernel& kernel = map.kernel;
   if (!map.is_loop() || kernel.steps != 1 || kernel.value->reduce_depth > 0 ||
       kernel.address->has_load || kernel.condition->has_load ||
-      addresses_read(kernel, source).size() < 2)
+      addresses_read(map, source).size() < 2)
     return std::nullopt;
   std::optional<GroupReader> reader = as_gate(map, source);
   if (!reader) reader = find_rotation(map, source);

@@ -30,10 +30,6 @@ const Knob kJoinColumns({
 
 constexpr int kLargestGroupEpilogue = 400;
 
-bool is_half_float(Precision precision) {
-  return precision == Precision::fp16 || precision == Precision::bf16;
-}
-
 /// Whether it multiplies by constant weights, and stores whole rows of columns, side by side.
 bool can_reorder_columns(const Region& region) {
   const auto* conv = region.as<ir::Conv>();
@@ -99,9 +95,8 @@ class ColumnJoiner {
     Maps maps;
     for (const size_t reader : readers) {
       const PlacedRegion& map = regions_[reader];
-      const auto source = std::ranges::find(map.buffers, result) - map.buffers.begin();
       const auto found =
-          GroupReader::of(map.region, static_cast<int>(source), product.region.kernel.domain[1]);
+          GroupReader::of(map.region, own_number(map, result), product.region.kernel.domain[1]);
       if (!found) continue;
       const std::set<int> written = all_written_by(map);
       const auto is_ready = [&](int buffer) {
@@ -161,9 +156,10 @@ class ColumnJoiner {
       const ir::Range slice = ir::floor_mod(map.anchor, width)->range;
       const auto stays_outside = [&](size_t reader) {
         if (reader == number) return true;
-        const std::vector<Expr> addresses = maps.contains(reader)
-                                                ? std::vector{maps.at(reader).anchor}
-                                                : addresses_in(regions_[reader], result);
+        const std::vector<Expr> addresses =
+            maps.contains(reader)
+                ? std::vector{maps.at(reader).anchor}
+                : addresses_read(regions_[reader].region, own_number(regions_[reader], result));
         return std::ranges::all_of(addresses, [&](const Expr& address) {
           const ir::Range read = ir::floor_mod(address, width)->range;
           return read.high < slice.low || read.low > slice.high;
@@ -175,18 +171,6 @@ class ColumnJoiner {
              unshuffled(kernel.address, kernel.domain, 0) &&
              std::ranges::all_of(readers, stays_outside);
     });
-  }
-
-  static std::vector<Expr> addresses_in(PlacedRegion placed, int buffer) {
-    std::vector<Expr> addresses;
-    placed.region.transform([&](const Expr& expr) {
-      for (const Expr& load : ir::loads_in({expr})) {
-        if (load->integer >= 0 && placed.buffers[load->integer] == buffer)
-          addresses.push_back(load.operand(0));
-      }
-      return expr;
-    });
-    return addresses;
   }
 
   /// The readers of the rotation at `number` find its elements in the product's result.

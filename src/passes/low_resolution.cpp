@@ -69,8 +69,7 @@ bool can_take_phases(const Region& region) {
   if (conv == nullptr) return false;
   const Shape ones(conv->strides.size(), 1);
   return conv->groups == 1 && conv->strides == ones && conv->dilations == ones &&
-         ones.size() <= 2 && region.flops() > 0 &&
-         (region.precision == Precision::fp16 || region.precision == Precision::bf16) &&
+         ones.size() <= 2 && region.flops() > 0 && is_half_float(region.precision) &&
          region.kernel.domain[1] % kPhaseColumnMultiple == 0 &&
          ir::is_always(region.kernel.condition) &&
          is_constant_in(region, region.operands[1].element);

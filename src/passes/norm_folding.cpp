@@ -36,8 +36,7 @@ constexpr std::int64_t kMostFoldedElements = 1'250'000;
 
 bool is_narrow_product(const Region& region) {
   return region.as<ir::MatMul>() != nullptr && region.kernel.domain.size() == 2 &&
-         (region.precision == Precision::fp16 || region.precision == Precision::bf16) &&
-         is_constant_in(region, region.operands[1].element);
+         is_half_float(region.precision) && is_constant_in(region, region.operands[1].element);
 }
 
 /// Where the row starts, if `address` goes along a whole one with a matrix's second axis.

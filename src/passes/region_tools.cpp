@@ -26,13 +26,27 @@ std::vector<PlacedRegion>::iterator put_constants_first(Program& program) {
   return std::ranges::stable_partition(program.regions, is_constant).begin();
 }
 
+std::vector<ir::Expr> addresses_read(Region region, int source) {
+  std::vector<ir::Expr> roots;
+  region.transform([&](const ir::Expr& expr) { return roots.emplace_back(expr); });
+  std::vector<ir::Expr> addresses;
+  for (const ir::Expr& load : ir::loads_in(roots)) {
+    if (load->integer == source) addresses.push_back(load.operand(0));
+  }
+  return addresses;
+}
+
+int own_number(const PlacedRegion& placed, int number) {
+  return static_cast<int>(std::ranges::find(placed.buffers, number) - placed.buffers.begin());
+}
+
 int take_buffer(PlacedRegion& host, int number, const ir::Buffer& buffer) {
-  const auto own = std::ranges::find(host.buffers, number) - host.buffers.begin();
+  const int own = own_number(host, number);
   if (own == std::ssize(host.buffers)) {
     host.buffers.push_back(number);
     host.region.buffers.push_back(buffer);
   }
-  return static_cast<int>(own);
+  return own;
 }
 
 ir::Expr moved_into(PlacedRegion& host, const ir::Expr& expr, const PlacedRegion& from) {

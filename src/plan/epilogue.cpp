@@ -12,10 +12,6 @@ using ir::Expr;
 using ir::is_accumulator;
 using ir::Op;
 
-bool reads_accumulator(const Expr& expr) {
-  return std::ranges::any_of(ir::loads_in({expr}), is_accumulator);
-}
-
 /// `value` with the accumulator in place of `part`, if nothing else in it reads the accumulator.
 std::optional<Expr> absorb(const Expr& value, const Expr& part) {
   const Expr marker = ir::load(ir::kAccumulator - 1, part->type, {});

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "passes/graph_tools.h"
 #include "plan/candidates.h"
 #include "plan/custom_checks.h"
 #include "plan/memory_plan.h"
@@ -86,9 +87,7 @@ void label_steps(std::span<Step> steps, const PlacedRegion& placed, const Tactic
 void add_to_labels(std::span<Step> steps, const PlacedRegion& placed) {
   for (Step& step : steps) {
     step.summary += ", then " + placed.region.summary();
-    for (const std::string& origin : placed.origins) {
-      if (std::ranges::count(step.origins, origin) == 0) step.origins.push_back(origin);
-    }
+    passes::add_origins(step.origins, placed.origins);
   }
   steps.back().flops += placed.region.flops();
 }

@@ -1,7 +1,5 @@
 #include "region/region.h"
 
-#include <algorithm>
-
 #include "base/error.h"
 #include "ir/sort.h"
 #include "ir/transform.h"
@@ -61,10 +59,6 @@ ir::Kernel Region::epilogue_of(const ir::Expr& result) const {
     return is_round_trip ? result : part;
   });
   return finished;
-}
-
-bool Region::reads_neighbours() const {
-  return std::ranges::any_of(ir::loads_in({kernel.value}), ir::is_neighbour);
 }
 
 ir::Kernel Region::band_summing() const {

@@ -76,7 +76,7 @@ struct Region {
   /// The epilogue, with `result` for the accumulator.
   ir::Kernel epilogue_of(const ir::Expr& result) const;
   /// Whether the epilogue combines columns. Several of them may then make the same store.
-  bool reads_neighbours() const;
+  bool reads_neighbours() const { return ir::reads_neighbours(kernel.value); }
   ir::Kernel band_summing() const;
   /// Of the heavy operation; 0 for a loop.
   double flops() const;

@@ -23,10 +23,6 @@ Expr entry_of(const View& view, const ir::Index& index, DType type = DType::f32)
   return ir::load(view.buffer, type, {ir::dot(index, view.strides)});
 }
 
-bool has_product(const Expr& expr) {
-  return std::ranges::any_of(ir::loads_in({expr}), ir::is_accumulator);
-}
-
 }  // namespace
 
 KeyBlocks::KeyBlocks(const Region& region)
@@ -36,9 +32,9 @@ std::optional<KeyBlocks::Parts> KeyBlocks::split(const Expr& score) {
   const Expr zero = ir::real_constant(score->type, 0);
   if (score->op == Op::load) return Parts{zero, ir::always()};
   const auto& operands = score->operands;
-  const auto own = std::ranges::find_if(operands, has_product);
+  const auto own = std::ranges::find_if(operands, ir::reads_accumulator);
   std::optional<Parts> parts;
-  if (std::ranges::count_if(operands, has_product) == 1 && is_float((*own)->type))
+  if (std::ranges::count_if(operands, ir::reads_accumulator) == 1 && is_float((*own)->type))
     parts = split(*own);
   if (parts && score->op == Op::select) {
     const Expr keeps = own == operands.begin() + 1 ? operands[0] : !operands[0];

@@ -70,18 +70,16 @@ RunCode RunCode::storing(const RunSpace& space, const ir::Kernel& kernel, const 
     const ir::Store store{buffer, ir::substitute(address, point),
                           code.by_lanes(ir::substitute(value, point)),
                           ir::substitute(condition, point) && is_inside};
-    code.find_parts(store.value, buffers);
+    if (!code.stores_.empty()) code.find_parts(store.value, buffers);
     code.stores_.push_back({store, buffers[buffer].type});
     code.stored_bytes_ +=
         1.0 * size_of(buffers[buffer].type) * code.lanes_of(store.address).size() / space.lanes;
   }
-  if (std::ranges::any_of(ir::loads_in({kernel.value}), ir::is_neighbour)) {
+  if (ir::reads_neighbours(kernel.value)) {
     std::vector<Expr> results;
     for (const RunStore& each : code.stores_)
       std::ranges::copy(code.lanes_of(each.store.value), std::back_inserter(results));
-    const auto is_fetched = [](const Expr& expr) {
-      return std::ranges::none_of(ir::loads_in({expr}), ir::is_accumulator);
-    };
+    const auto is_fetched = std::not_fn(ir::reads_accumulator);
     code.shared_instructions_ = instructions_in(results, is_fetched) / space.lanes;
   }
   code.add_count("rows_in_use", code.rows_in_use());

@@ -71,7 +71,7 @@ void RunCode::print_vector_load(SourceWriter& writer, size_t number) const {
   const GuardedLoad access = *GuardedLoad::of(part.expr);
   const Expr address = at_lane(access.load.operand(0), 0);
   const Expr is_inside =
-      access.condition && (address >= 0 && address < part.vector_of->readable() - space_.lanes + 1);
+      access.condition && ir::in_range(address, part.vector_of->readable() - space_.lanes + 1);
   const std::string pointer = writer.pointer(static_cast<int>(access.load->integer));
   const std::string offset = writer.value(address);
   writer.line(fmt::format("tc::load_words({}, {} + {}, {});", member(number), pointer, offset,

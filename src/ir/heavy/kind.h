@@ -19,6 +19,8 @@ inline bool is_accumulator(const Expr& expr) {
 inline bool is_neighbour(const Expr& expr) {
   return is_accumulator(expr) && !expr->operands.empty();
 }
+bool reads_accumulator(const Expr& expr);
+bool reads_neighbours(const Expr& expr);
 
 /// All that the compiler must know of a heavy operation, whichever back end runs it.
 template <class Kind>
