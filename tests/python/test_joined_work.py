@@ -15,7 +15,7 @@ WIDTH = 96
 HEADS = """p = MatMul(x, packed)  b = Add(p, packed_bias)  h = Reshape(b, head_shape)
     t = Transpose<perm=[0,2,1,3]>(h)  q, k, v = Split<axis=1, num_outputs=3>(t)
     length = Shape<start=1, end=2>(x)  rows = Slice(angles, zero, length)
-    c = Cos(rows)  s = Sin(rows)"""
+    c = Cos(rows)  s = Sin(rows)  all_c = Cos(angles)  all_s = Sin(angles)"""
 ATTEND = """kt = Transpose<perm=[0,1,3,2]>(kr)  scores = MatMul(qr, kt)  w = Softmax(scores)
     y = MatMul(w, v)"""
 # Each makes `{x}r` of `{x}`, from `c` and `s` of half a head.
@@ -28,8 +28,8 @@ ROTATIONS = {
     "stacked": """{x}1 = Slice({x}, zero, end, last, two)  {x}2 = Slice({x}, one, end, last, two)
         {turn}  {x}g = Unsqueeze({x}e, last)  {x}h = Unsqueeze({x}f, last)
         {x}j = Concat<axis=4>({x}g, {x}h)  {x}r = Reshape({x}j, rejoined)""",
-    "operator": "{x}r = RotaryEmbedding({x}, c, s, {x}p)",
-    "interleaved": "{x}r = RotaryEmbedding<interleaved=1>({x}, c, s, {x}p)",
+    "operator": "{x}r = RotaryEmbedding({x}, all_c, all_s, {x}p)",
+    "interleaved": "{x}r = RotaryEmbedding<interleaved=1>({x}, all_c, all_s, {x}p)",
 }
 TURN = """{x}a = Mul({x}1, c)  {x}b = Mul({x}2, s)  {x}e = Sub({x}a, {x}b)
     {x}c = Mul({x}2, c)  {x}d = Mul({x}1, s)  {x}f = Add({x}c, {x}d)"""
@@ -99,6 +99,7 @@ def steps_of(layer, folder, route="", **dims):
     line = ["inspect", "layer.onnx", "--device=offline:sm_90", "--precision=fp16", "--json"]
     line += [f"--dim={name}={sizes}" for name, sizes in (SIZES | dims).items()]
     report = command(folder, *line, f"--route=-build:effort=0 -tactic=wgmma {route}")
+    assert "cannot take a range" not in report.stderr
     return [step["work"] for step in json.loads(report.stdout)["plans"][0]["steps"]]
 
 
