@@ -14,7 +14,7 @@ torch = pytest.importorskip("torch", reason="PyTorch is not installed")
 pytest.importorskip("onnxscript", reason="PyTorch's exporter needs onnxscript")
 
 import dynotune.torch  # noqa: E402
-from dynotune._torch import early_start, engines, segments  # noqa: E402
+from dynotune._torch import early_start, engines, release, segments, weights  # noqa: E402
 
 nn = torch.nn
 QUICK = {"route": "-build:effort=0"}
@@ -63,7 +63,7 @@ def built(tmp_path, monkeypatch):
 @pytest.fixture
 def runs(monkeypatch):
     """For each run of an engine, whether it was started among Dynamo's guards."""
-    if not torch.__version__.startswith(early_start._RELEASES):
+    if not release.has_known_internals():
         pytest.skip("this release of PyTorch gets no early start")
     early = []
     run = dynotune.Engine.run
@@ -122,6 +122,27 @@ def test_changed_weights_are_seen_and_restless_ones_become_inputs(built):
         assert_agree(fast, model, x)
         model.bias.add_(1)
     assert [len(engine.inputs) for engine in built] == [1, 1, 2]
+
+
+@pytest.mark.parametrize("is_native", [True, False])
+def test_every_kind_of_change_to_a_weight_is_noticed(monkeypatch, is_native):
+    if not is_native:
+        monkeypatch.setattr(release, "has_known_internals", lambda: False)
+    with torch.inference_mode():
+        uncounted = torch.ones(4)
+    changes = [
+        lambda weight: weight.add_(1),
+        lambda weight: weight[1:].zero_(),
+        lambda weight: setattr(weight, "data", torch.ones(4)),
+        lambda weight: torch.utils.swap_tensors(weight, nn.Parameter(torch.ones(4))),
+    ]
+    for change in changes:
+        weight = nn.Parameter(torch.ones(4))
+        matches = weights.matcher([1], weights.state_of([weight]))
+        assert matches((None, weight))
+        assert not matches((None, uncounted))
+        change(weight)
+        assert not matches((None, weight))
 
 
 def test_weights_made_in_inference_mode_may_change_unseen():

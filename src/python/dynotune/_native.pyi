@@ -74,6 +74,8 @@ class WeightMarks:
     def __init__(
         self,
         tensor_type: type,
+        address_of: int,
+        version_of: int,
         places: Sequence[int],
         addresses: Sequence[int],
         versions: Sequence[int],

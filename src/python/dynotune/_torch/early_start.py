@@ -17,14 +17,13 @@ import torch
 from torch.fx import GraphModule, Node
 
 from .._engine import Engine
+from . import release
 from .weights import ByWeights
 
 # The keys that lead from a frame's locals to a tensor, as in ("args", 0).
 Path = tuple[int | str, ...]
 Results = dict[str, torch.Tensor]
 
-# The order of guards is no public interface, so only a release that it was tested on gets one.
-_RELEASES = ("2.11.",)
 # On the CPU a run has nothing to overlap with, and would hold Dynamo's lock on the guards.
 _DEVICES = ("cuda",)
 # A recompilation wastes a run or two. More mean that another graph serves such inputs too.
@@ -106,7 +105,7 @@ def install(module: GraphModule, examples: Sequence[Any], backend: object) -> Ea
     A backend around ours might change the inputs or the stream first, or capture the call.
     """
     devices = {x.device.type for x in examples if isinstance(x, torch.Tensor)}
-    if not torch.__version__.startswith(_RELEASES) or devices.isdisjoint(_DEVICES):
+    if not release.has_known_internals() or devices.isdisjoint(_DEVICES):
         return None
     from torch._dynamo.eval_frame import innermost_backend
     from torch._dynamo.guards import install_guard

@@ -115,13 +115,13 @@ class _Runner:
             return self._fallback(*tensors)
         layout = self._layout
         inputs = layout.inputs(tensors)
-        engine, marks = layout.engines.lone or (None, None)
+        engine, has_its_weights = layout.engines.lone or (None, None)
         try:
             results = self._early and self._early.claim(engine, inputs)
-            if engine is not None and marks is not None:
+            if engine is not None and has_its_weights is not None:
                 # A lone engine starts first, so that the weights are compared while the GPU works.
                 results = results or engine.run(layout.named(inputs))
-                if marks.match(tensors):
+                if has_its_weights(tensors):
                     return [*results.values()]
             engine = layout.engines.entries.get(state_of(layout.weights(tensors)))
             if engine is not None:

@@ -1,18 +1,22 @@
 """Engines hold copies of weights, so each call must see whether the weights are still the same."""
 
+import ctypes
 import weakref
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 from operator import attrgetter
 from typing import Generic, TypeVar
 
 import torch
 
 from .._native import WeightMarks
+from . import release
 
 Built = TypeVar("Built")
 # Each weight's address, and the count of in-place changes that PyTorch keeps for it.
 State = tuple[tuple[int, ...], tuple[int, ...]]
+Matcher = Callable[[tuple[torch.Tensor, ...]], bool]
 
 _address = torch.Tensor.data_ptr
 _version = attrgetter("_version")
@@ -26,6 +30,23 @@ def state_of(weights: Sequence[torch.Tensor]) -> State:
         return (0,), (-1,)
 
 
+@cache
+def _native_getters() -> tuple[int, int]:
+    """Where PyTorch's own code for a tensor's address and for its version is."""
+    library = ctypes.CDLL(torch._C.__file__)
+    return (
+        ctypes.addressof(ctypes.c_char.in_dll(library, "aoti_torch_get_data_ptr")),
+        ctypes.addressof(ctypes.c_char.in_dll(library, "_ZNK2at10TensorBase8_versionEv")),
+    )
+
+
+def matcher(places: Sequence[int], state: State) -> Matcher:
+    """Tells whether the weights at `places` among a call's arguments have that state."""
+    if release.has_known_internals():
+        return WeightMarks(torch.Tensor, *_native_getters(), places, *state).match
+    return lambda arguments: state_of([arguments[k] for k in places]) == state
+
+
 class ByWeights(Generic[Built]):
     """What was built for each set of weights. Modules of one class share a compiled graph."""
 
@@ -33,7 +54,7 @@ class ByWeights(Generic[Built]):
         """`places` are the weights' among the arguments of a call."""
         self.entries: dict[State, Built] = {}
         # While there is just one entry: it, and a quicker test of a call's arguments.
-        self.lone: tuple[Built, WeightMarks] | None = None
+        self.lone: tuple[Built, Matcher] | None = None
         self._places = places
         self._dropped: list[State] = []
         self._changes: Counter[int] = Counter()
@@ -56,7 +77,7 @@ class ByWeights(Generic[Built]):
         self.lone = None
         if len(entries := [*self.entries.items()]) == 1:
             state, built = entries[0]
-            lone = built, WeightMarks(torch.Tensor, self._places, *state)
+            lone = built, matcher(self._places, state)
             # A freed weight drops its entry at any time, on any thread.
             self.lone = lone if state in self.entries else None
 
