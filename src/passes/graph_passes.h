@@ -34,6 +34,10 @@ Replacements fuse_attention(ir::Graph& graph, const Target& target,
 Replacements merge_siblings(ir::Graph& graph, const SitePrecisions& precisions, Choices& choices,
                             bool fills_prologues, const GateTest& takes_gate);
 
+/// Two matmuls or 1x1 convolutions whose results are added become one, of both inputs.
+Replacements merge_summed_products(ir::Graph& graph, const SitePrecisions& precisions,
+                                   Choices& choices);
+
 /// Pointwise work on a transposed matmul moves before the transpose.
 Replacements sink_transposes(ir::Graph& graph, Choices& choices);
 

@@ -32,7 +32,8 @@ const Knob kMask({
     .name = "attention:mask",
     .values = {"auto", "stored", "computed"},
     .help = "Whether attention reads its mask or bias as one stored tensor, or computes it from "
-            "smaller ones; auto computes the large ones.",
+            "smaller ones; auto computes the large ones, and on a GPU those that are one bit for "
+            "each query and key.",
     .gain = 0.012,
     .rebuild = Rebuild::retime,
 });
@@ -96,10 +97,11 @@ double evaluations(const std::vector<Expr>& loads, const Stage& reader) {
 
 class Inliner {
  public:
-  Inliner(Stages& stages, Choices& choices, bool fills_prologues)
+  Inliner(Stages& stages, Choices& choices, bool fills_prologues, bool packs_masks)
       : stages_(stages),
         choices_(choices),
         fills_prologues_(fills_prologues),
+        packs_masks_(packs_masks),
         reduced_lengths_(stages.size()) {
     for (size_t number = 0; number < stages.size(); ++number) {
       const Stage& stage = stages[number];
@@ -238,7 +240,15 @@ class Inliner {
     if (!is_used_once && (operations_in(stage.value) > 4 || traffic_ratio(number) > 0.5))
       return false;
     const std::string setting = choices_.get(kMask);
-    return setting == "auto" ? count_of(number) > kMostStoredElements : setting == "computed";
+    if (setting != "auto") return setting == "computed";
+    return count_of(number) > kMostStoredElements || (packs_masks_ && is_bit_matrix(stage));
+  }
+
+  /// It is one of two numbers for each query and key.
+  static bool is_bit_matrix(const Stage& mask) {
+    const Expr value = without_rounding(mask.value);
+    return mask.shape.size() > 1 && mask.shape.end()[-2] > kFewRows && value->op == Op::select &&
+           ir::constant_value(value.operand(1)) && ir::constant_value(value.operand(2));
   }
 
   /// Copies of it in several readers would each need its row statistics stored.
@@ -306,14 +316,15 @@ class Inliner {
   Stages& stages_;
   Choices& choices_;
   bool fills_prologues_;
+  bool packs_masks_;
   /// For the result of a reduction, or a pointwise function of one: the reduction's length.
   std::vector<std::int64_t> reduced_lengths_;
 };
 
 }  // namespace
 
-void inline_maps(Stages& stages, Choices& choices, bool fills_prologues) {
-  Inliner(stages, choices, fills_prologues).run();
+void inline_maps(Stages& stages, Choices& choices, bool fills_prologues, bool packs_masks) {
+  Inliner(stages, choices, fills_prologues, packs_masks).run();
 }
 
 }  // namespace dynotune::passes

@@ -45,6 +45,10 @@ bool joins_columns(const Compilation& c) {
   return c.target.has_free_epilogues && !c.graph.carries_state();
 }
 
+bool is_one_shape_on_tensor_cores(const Compilation& c) {
+  return joins_columns(c) && c.graph.extents.empty();
+}
+
 passes::GateTest gate_test(const Compilation& c) {
   return [&c](const ir::Node& product) {
     return joins_columns(c) && passes::joins_gates(c.precisions.wanted(c.graph, product),
@@ -94,6 +98,12 @@ std::span<const Pass> standard_passes() {
           "quantize_products",
           [](C& c) { return quantize_products(c.graph, c.precisions, c.choices, c.calibration); }),
       graph_pass("fold_scales", [](C& c) { return fold_scales(c.graph); }),
+      graph_pass("merge_summed_products",
+                 [](C& c) {
+                   return is_one_shape_on_tensor_cores(c)
+                              ? merge_summed_products(c.graph, c.precisions, c.choices)
+                              : Replacements();
+                 }),
 
       {"make_stages", [](C& c) { c.stages = make_stages(c.graph, c.precisions); }},
       {"find_padding",
@@ -104,7 +114,10 @@ std::span<const Pass> standard_passes() {
       {"grow_epilogues", [](C& c) { grow_epilogues(*c.stages, c.choices); }},
       {"keep_chains", [](C& c) { keep_chains(*c.stages, c.target, c.choices); }},
       {"keep_shuffles", [](C& c) { keep_shuffles(*c.stages, c.target, c.choices); }},
-      {"inline_maps", [](C& c) { inline_maps(*c.stages, c.choices, saves_launches(c)); }},
+      {"inline_maps",
+       [](C& c) {
+         inline_maps(*c.stages, c.choices, saves_launches(c), is_one_shape_on_tensor_cores(c));
+       }},
       // Only now is it known when each state is last read.
       {"place_states", [](C& c) { place_states(*c.stages); }},
       state_pass("join_appends",

@@ -114,7 +114,7 @@ void verify(const Stages& stages);
 void grow_epilogues(Stages& stages, Choices& choices);
 /// Substitutes maps into their readers where that beats storing them.
 /// `fills_prologues` lets kernels for a few rows compute their own inputs.
-void inline_maps(Stages& stages, Choices& choices, bool fills_prologues);
+void inline_maps(Stages& stages, Choices& choices, bool fills_prologues, bool packs_masks);
 void choose_storage_types(Stages& stages, const ir::Graph& graph, const SitePrecisions& precisions,
                           Choices& choices);
 void choose_layouts(Stages& stages, Choices& choices);

@@ -162,7 +162,7 @@ struct ConvCase {
 };
 
 struct AttentionCase {
-  enum class Mask : std::uint8_t { none, padding, causal, additive, window };
+  enum class Mask : std::uint8_t { none, padding, causal, additive, window, bits };
 
   std::int64_t batch = 1;
   std::int64_t heads = 1;
@@ -200,6 +200,11 @@ struct AttentionCase {
       const ir::Expr flag =
           builder.tensor(Role::scratch, DType::f32, {batch, keys}, {at[0], at[3]});
       score = score + ir::select(flag < 0.5, ir::real_constant(DType::f32, 0), -3.4e38);
+    }
+    if (mask == Mask::bits) {
+      const ir::Expr flag =
+          builder.tensor(Role::scratch, DType::f32, {batch, queries, keys}, {at[0], at[2], at[3]});
+      score = score + ir::select(flag < 0.0, ir::real_constant(DType::f32, 0), -3.4e38);
     }
     if (mask == Mask::additive) {
       score = score + builder.tensor(Role::weight, DType::f32, {heads, queries, keys},

@@ -107,5 +107,34 @@ TEST(LowResolution, EachPhaseHasItsFilters) {
   expect({1, 2}, 4, "conv 2x8x4x5 by 16x8x4x3");
 }
 
+/// Checks the result too.
+std::vector<std::string> merged_work(const Layers& net) {
+  const Program program = lowered(net, "-precision=fp16 -fuse:sums=on");
+  EXPECT_LT(error_of(program, net), kHalfTolerance);
+  return work_of(program);
+}
+
+TEST(SummedProducts, EachOfTwoBlocksMergesItsStridedProjection) {
+  Layers net;
+  Value x = net.input("x", {2, 8, 9, 7});
+  for (const std::string block : {"a", "b"}) {
+    const Value inner = net.apply(ir::Op::tanh, net.conv(block + "/inner", x, 8, 3, 1, 2));
+    const Value sum = net.apply(ir::Op::add, net.conv(block + "/skip", x, 16, 1, 1, 2),
+                                net.conv(block + "/outer", inner, 16, 1));
+    x = net.apply(ir::Op::tanh, sum);
+  }
+  EXPECT_THAT(merged_work(net.finish(x)),
+              testing::IsSupersetOf({"conv 2x16x5x4 by 16x16x1x1", "conv 2x24x3x2 by 16x24x1x1"}));
+}
+
+TEST(SummedProducts, OfThreeTermsTwoMerge) {
+  Layers net;
+  Value sum = net.linear("a", net.input("a", {5, 8}), 24);
+  for (const std::string name : {"b", "c"})
+    sum = net.apply(ir::Op::add, sum, net.linear(name, net.input(name, {5, 16}), 24));
+  EXPECT_THAT(merged_work(net.finish(sum)),
+              testing::IsSupersetOf({"matmul 5x24 by 24x24", "matmul 5x16 by 16x24"}));
+}
+
 }  // namespace
 }  // namespace dynotune::test

@@ -18,7 +18,8 @@ inline Program lowered(const Layers& net, const std::string& route,
       .fuses_attention = [](Precision, std::int64_t depth, std::int64_t) { return depth == 32; },
       .has_further_stores = true,
       .sums_bands = mentions("-fuse:norm"),
-      .has_free_epilogues = mentions("-fuse:columns") || mentions("-fuse:resize")};
+      .has_free_epilogues =
+          mentions("-fuse:columns") || mentions("-fuse:resize") || mentions("-fuse:sums")};
   Choices choices(Route::parse(route));
   return lower_to_regions(net.graph, target, choices, calibration, &PassResult::verify, passes);
 }

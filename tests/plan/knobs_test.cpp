@@ -20,6 +20,13 @@ Layers narrow_mlp() {
   return net.finish(net.linear("down", hidden, 32));
 }
 
+Layers parallel_layers() {
+  Layers net;
+  const ir::Value first = net.linear("first", net.input("x", {40, 32}), 64);
+  return net.finish(
+      net.apply(ir::Op::add, first, net.linear("second", net.input("z", {40, 16}), 64)));
+}
+
 /// The back ends' and libraries' own knobs are tested beside them, the tactic knobs and the effort
 /// in planner_test.cpp and offer_test.cpp, a decoder's in test_state.py, those for rounding in
 /// test_quantiz*.py, and custom operators' in tests/custom. Any other knob must have its effect
@@ -38,7 +45,8 @@ TEST(Knobs, EachChangesSomePlan) {
                                  transformer_block(),   norm_with_two_readers(2, 64),
                                  permuted_block(),      dense_block(),
                                  gated_upsampling(),    norm_over_pixels(),
-                                 narrow_mlp(),          resized_convolution({2, 2}, 3)};
+                                 narrow_mlp(),          resized_convolution({2, 2}, 3),
+                                 parallel_layers()};
   const auto fingerprint = [&](const Layers& net, Choices& choices) {
     return plan_of(net.graph, backend, choices, Timing::cached).fingerprint();
   };

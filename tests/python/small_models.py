@@ -55,3 +55,17 @@ def reshape_model():
 def nonzero_model():
     node = helper.make_node("NonZero", ["x"], ["y"])
     return model_of([node], [("x", TensorProto.FLOAT, [2, 3])], [("y", TensorProto.INT64, None)])
+
+
+def with_seeded_weights(model, shapes, seed, deviation):
+    """Adds those of `shapes` that it reads, and names each node after its result."""
+    random = np.random.default_rng(seed)
+    used = {name for node in model.graph.node for name in node.input}
+    model.graph.initializer.extend(
+        numpy_helper.from_array(np.float32(random.normal(0, deviation, shape)), name)
+        for name, shape in shapes.items()
+        if name in used
+    )
+    for node in model.graph.node:
+        node.name = node.output[0]
+    return model

@@ -145,3 +145,34 @@ def test_cudnn_competes_and_is_stored_compiled(device, tmp_path):
     dynotune.build(model, path, device=device, precision="fp16", route="-tactic=cudnn")
     assert "cudnn:0" in command(tmp_path, "inspect", path).stdout
     assert_agrees(dynotune.load(path), model, inputs)
+
+
+def test_a_small_mask_is_packed_into_bits_once_for_all_layers(tmp_path):
+    model, _ = layers_with("masked{n} = Add(scores{n}, window)", count=3, tokens=150)
+
+    def attention_steps(route):
+        steps = steps_of(model, tmp_path, route)
+        return sum(step["work"].startswith("attention") for step in steps)
+
+    assert attention_steps("") == attention_steps("-attention:mask=stored") + 1
+
+
+@pytest.mark.parametrize("tactic", ["wgmma_attention", "flash"])
+@pytest.mark.parametrize("device", [pytest.param("cuda", id="gpu")], indirect=True)
+def test_bits_follow_the_mask_of_each_run(device, tactic):
+    model, inputs = layers_with("masked{n} = Add(scores{n}, window)", count=2, tokens=150)
+    route = f"-build:effort=0 -tactic={tactic}"
+    engine = dynotune.build(model, device=device, precision="fp16", route=route)
+    for lengths in ([150, 131], [17, 0]):
+        keep = np.arange(150) < np.reshape(lengths, (2, 1, 1, 1))
+        assert_agrees(engine, model, inputs | {"keep": keep})
+
+
+def test_a_test_of_the_scores_themselves_is_not_packed(tmp_path):
+    clamped = """sum{n} = Add(scores{n}, table) low{n} = Less(sum{n}, none)
+        masked{n} = Where(low{n}, lowest, sum{n})"""
+    clamping, plain = (
+        [step["work"] for step in steps_of(layers_with(each, tokens=150)[0], tmp_path)]
+        for each in (clamped, "masked{n} = Add(scores{n}, table)")
+    )
+    assert clamping == plain

@@ -86,6 +86,8 @@ std::vector<KernelCase> kernel_cases() {
        132, "", 8e-3},
       {"long_causal_attention", AttentionCase{1, 2, 401, 401, 40, Mask::causal, 2}.region(), 132,
        "", 2e-3},
+      {"bit_masked_attention", AttentionCase{2, 2, 77, 203, 32, Mask::bits}.region(), 132, "",
+       2e-3},
       {"window_attention", AttentionCase{1, 1, 430, 391, 16, Mask::window}.region(), 132, "", 2e-3},
       {"long_padded_attention", AttentionCase{2, 1, 131, 600, 8, Mask::padding}.region(), 132, "",
        2e-3},

@@ -18,11 +18,15 @@ DType type_to_tile(const ir::Expr& part, const std::vector<ir::Buffer>& buffers)
   return part->op == ir::Op::load ? buffers[part->integer].type : part->type;
 }
 
+std::int64_t extent_along(size_t axis, const ir::Expr& part, const Shape& scores) {
+  return part.depends_on(ir::axis_variables(scores)[axis]) ? scores[axis] : 1;
+}
+
 /// `part`, which is over the scores' axes, read from a copy in tiles of 8 queries by `width` keys.
 ir::Expr in_tiles(const ir::Expr& part, const Shape& scores, std::int64_t width, Emitter& emitter) {
   const ir::Index at = ir::axis_variables(scores);
-  const Shape shape{part.depends_on(at[0]) ? scores[0] : 1,
-                    part.depends_on(at[1]) ? scores[1] : 1,
+  const Shape shape{extent_along(0, part, scores),
+                    extent_along(1, part, scores),
                     ceil_div(scores[2], 8),
                     ceil_div(scores[3], width),
                     8,
@@ -43,6 +47,42 @@ ir::Expr in_tiles(const ir::Expr& part, const Shape& scores, std::int64_t width,
   return part->is_index ? ir::to_index(load, part->range) : ir::cast(load, part->type);
 }
 
+/// Whether `part` of the scores is a mask small enough to be worth packing in every run.
+bool is_worth_bits(const ir::Expr& part, const Shape& scores) {
+  constexpr std::int64_t kMostBits = 1 << 21;
+  return part->type == DType::boolean && !part->has_extent && part->reduce_depth == 0 &&
+         !ir::reads_accumulator(part) && scores[2] > kFewRows &&
+         extent_along(0, part, scores) * extent_along(1, part, scores) * scores[2] * scores[3] <=
+             kMostBits;
+}
+
+/// The boolean `part`, read from bits. A thread has every fourth run of `lanes` keys, and one word
+/// holds those among 128 keys.
+ir::Expr in_bits(const ir::Expr& part, const Shape& scores, int lanes, Emitter& emitter) {
+  const auto word = [](const ir::Expr& value) { return ir::cast(value, DType::u32); };
+  const Shape shape{extent_along(0, part, scores), extent_along(1, part, scores),
+                    ceil_div(scores[3], 128), scores[2], 4};
+  const ir::Index place = ir::axis_variables(shape);
+  const ir::Expr packed = ir::reduce(ir::Op::bit_or, 32, [&](const ir::Expr& bit) {
+    const ir::Expr key = place[2] * 128 + (ir::floor_div(bit, lanes) * 4 + place[4]) * lanes +
+                         ir::floor_mod(bit, lanes);
+    const ir::Expr is_set =
+        ir::substitute(part, {place[0], place[1], place[3], ir::min(key, scores[3] - 1)});
+    return ir::binary(ir::Op::shift_left, word(is_set), word(bit));
+  });
+  const View words = emitter.materialize(DType::u32, shape, packed);
+
+  const ir::Index at = ir::axis_variables(scores);
+  const ir::Expr run = ir::floor_div(at[3], lanes);
+  const ir::Index index{at[0], at[1], ir::floor_div(at[3], 128), at[2], ir::floor_mod(run, 4)};
+  const ir::Expr bit =
+      ir::floor_mod(ir::floor_div(run, 4), 32 / lanes) * lanes + ir::floor_mod(at[3], lanes);
+  const ir::Expr one = ir::integer_constant(DType::u32, 1);
+  const ir::Expr own = ir::load(words.buffer, DType::u32, {ir::dot(index, words.strides)});
+  return ir::cast(ir::binary(ir::Op::bit_and, own, ir::binary(ir::Op::shift_left, one, word(bit))),
+                  DType::boolean);
+}
+
 }  // namespace
 
 AttentionWork::AttentionWork(const Region& region, int score_lanes)
@@ -61,16 +101,19 @@ RunCode AttentionWork::score_code(const ir::Expr& value, int lanes,
   return RunCode::mapping(space, ir::substitute(value, point_of(space)), buffers);
 }
 
-RunCode AttentionWork::score_with_tiled_constants(Emitter& emitter) const {
+RunCode AttentionWork::score_with_packed_parts(Emitter& emitter) const {
   const Shape whole = ir::Attention::score_shape(shapes_of(region.operands));
   const ir::Index at = ir::axis_variables(whole);
+  const bool is_one_shape = !region.kernel.condition->has_extent && !region.is_in_step;
   std::unordered_map<ir::ExprId, ir::Expr> done;
   const std::function<ir::Expr(const ir::Expr&)> tiled = [&](const ir::Expr& part) {
     if (!part->has_load || part->op == ir::Op::reduce) return part;
     if (const auto found = done.find(part->id); found != done.end()) return found->second;
     const bool is_storable = !part->is_index || part->op == ir::Op::to_index;
-    if (is_storable && part.depends_on(at[2]) && part.depends_on(at[3]) &&
-        reads_only_constants(part, region.buffers))
+    const bool is_matrix = is_storable && part.depends_on(at[2]) && part.depends_on(at[3]);
+    if (is_matrix && is_one_shape && is_worth_bits(part, whole))
+      return done[part->id] = in_bits(part, whole, score.lanes(), emitter);
+    if (is_matrix && reads_only_constants(part, region.buffers))
       return done[part->id] = in_tiles(part, whole, 4 * score.lanes(), emitter);
     std::vector<ir::Expr> operands;
     for (const ir::Expr& operand : part->operands) operands.push_back(tiled(operand));

@@ -11,8 +11,9 @@ struct AttentionWork {
 
   ir::Index point_of(const RunSpace& space) const;
   /// `score`, with each constant part that varies with both query and key made anew, in an order
-  /// that gives a warp's eight rows by four runs one cache line instead of eight.
-  RunCode score_with_tiled_constants(Emitter& emitter) const;
+  /// that gives a warp's eight rows by four runs one cache line instead of eight. A small mask
+  /// is packed into bits instead, in every run if need be.
+  RunCode score_with_packed_parts(Emitter& emitter) const;
   void set_sizes(TemplateKernel& kernel) const;
 
   const Region& region;

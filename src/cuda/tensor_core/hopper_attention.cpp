@@ -51,9 +51,8 @@ struct HopperAttention : AttentionWork {
         8);
   }
   int residents(const HeadTiling& tiling, const GpuInfo& gpu) const {
-    return static_cast<int>(
-        std::min(512 / (registers(tiling) * tiling.groups),
-                 (gpu.shared_bytes_per_block + 1024) / (shared_bytes(tiling) + 1024)));
+    return std::min(static_cast<int>(512 / (registers(tiling) * tiling.groups)),
+                    gpu.blocks_in_shared_memory(static_cast<int>(shared_bytes(tiling))));
   }
 
   bool fits(const HeadTiling& tiling, const GpuInfo& gpu) const {
@@ -71,7 +70,7 @@ struct HopperAttention : AttentionWork {
     // Groups that start together also multiply together, and hide less of each other's softmax.
     const double busy = blocks * tiling.groups * turns * (tiling.groups > 1 ? 0.85 : 0.75);
     // Where keys fill the shared memory, only a block's own groups hide each other's waits.
-    const bool is_alone = 2 * (shared_bytes(tiling) + 1024) > gpu.shared_bytes_per_block + 1024;
+    const bool is_alone = gpu.blocks_in_shared_memory(static_cast<int>(shared_bytes(tiling))) < 2;
     const double exposed = is_alone && blocks > 1 ? 0.7 + 0.6 / tiling.groups : 1;
     const double cycles =
         tile * std::max(busy * exposed, tiling.turns * 1.1) + blocks * keys * slices * 1.5;
@@ -125,7 +124,7 @@ std::vector<EstimatedTactic> hopper_attention_candidates(const Region& region, c
                            residents = kernel->residents(tiling, gpu)](Emitter& emitter) {
           // Tiled constants can change what the score keeps in shared memory.
           HopperAttention tiled = *kernel;
-          tiled.score = kernel->score_with_tiled_constants(emitter);
+          tiled.score = kernel->score_with_packed_parts(emitter);
           tiled.emit(tiling, residents, emitter);
         };
         candidates.push_back(

@@ -23,7 +23,7 @@ struct HopperCost {
   double tiles = ceil_div(busy_tiles, usable);
   double turns = ceil_div(busy_tiles, busy_blocks);
   double steps = layout.block_steps();
-  int fitting = (gpu.shared_bytes_per_block + 1024) / (layout.shared_bytes + 1024);
+  int fitting = gpu.blocks_in_shared_memory(layout.shared_bytes);
   double overlap = room_for_next(gpu.multiprocessors * fitting, busy_blocks);
 
   double products() const {

@@ -92,7 +92,7 @@ struct LongAttention : AttentionWork {
                                    : BlockTables{.kinds = {.strides = Shape(4)}};
     const View& kinds = tables.kinds;
     const Shape row_strides = tables.bests ? tables.bests->strides : Shape(3);
-    const RunCode tiled_score = score_with_tiled_constants(emitter);
+    const RunCode tiled_score = score_with_packed_parts(emitter);
     const DType type = region.operands[0].type;
     TemplateKernel kernel(Template::long_attention, emitter, {&tiled_score, &epilogue});
     set_sizes(kernel);

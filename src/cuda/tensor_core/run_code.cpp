@@ -65,6 +65,7 @@ RunCode RunCode::storing(const RunSpace& space, const ir::Kernel& kernel, const 
   // Lanes share their test where they can, or their stores would not merge.
   const std::int64_t together = ir::alignment_of(space.columns, space.lanes);
   const Expr is_inside = ir::floor_div(space.column(), together) < space.columns / together;
+  code.returns_values_ = false;
   code.stored_bytes_ = 0;
   for (const auto& [buffer, address, value, condition] : kernel.stores()) {
     const ir::Store store{buffer, ir::substitute(address, point),
@@ -118,8 +119,11 @@ void RunCode::find_parts(const Expr& root, const std::vector<ir::Buffer>& buffer
       return parts_.push_back({.expr = expr, .lanes = {expr}, .is_row = true});
     const bool holds_more =
         (is_by_row && expr->op != Op::reduce) || std::ranges::any_of(loads, [&](const Expr& load) {
-          return is_accumulator(load) || (expr->reduce_depth == 0 && !GuardedLoad::of(expr) &&
-                                          is_vector_load(load, space_, buffers));
+          const bool holds_bits = load->type == DType::u32 && expr.depends_on(space_.lane()) &&
+                                  !load.depends_on(space_.lane());
+          return is_accumulator(load) || (holds_bits && expr->reduce_depth == 0) ||
+                 (expr->reduce_depth == 0 && !GuardedLoad::of(expr) &&
+                  is_vector_load(load, space_, buffers));
         });
     if (holds_more) {
       if (expr->op == Op::reduce) return;

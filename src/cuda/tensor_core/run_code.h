@@ -47,6 +47,10 @@ class RunCode {
   static RunCode packing(const RunSpace& space, const ir::Expr& value, DType type,
                          const std::vector<ir::Buffer>& buffers);
 
+  /// For code that maps: finish() also stores its values, as `type`.
+  void store_too(int buffer, DType type, const ir::Expr& address, const ir::Expr& condition) {
+    stores_.push_back({{buffer, address, value_, condition}, type});
+  }
   /// For code that stores, in a space with quads.
   void add_band_sums(const BandSums& sums) { band_sums_ = sums; }
 
@@ -124,6 +128,7 @@ class RunCode {
   DType result_type_;
   std::vector<Part> parts_;
   bool packs_ = false;
+  bool returns_values_ = true;
   /// The result's comes first.
   std::vector<RunStore> stores_;
   double stored_bytes_ = static_cast<double>(size_of(result_type_));

@@ -196,7 +196,7 @@ void RunCode::print_results(SourceWriter& writer) const {
     results.push_back(writer.value(lanes.emplace_back(at_lane(value_, lane))));
   if (band_sums_) print_band_sums(writer, lanes);
   for (const RunStore& store : stores_) print_store(writer, store);
-  if (!stores_.empty()) return;
+  if (!returns_values_) return;
   if (packs_) results = writer.words(result_type_, lanes);
   const bool is_packed = packs_ && parts_.size() == 1 && parts_[0].expr.same_as(value_) &&
                          parts_[0].vector_of && parts_[0].vector_of->type == result_type_;

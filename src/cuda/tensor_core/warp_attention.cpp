@@ -91,7 +91,7 @@ struct WarpAttention : AttentionWork {
     std::vector<PlainRows> operands;
     operands.reserve(3);
     for (size_t k = 0; k < 3; ++k) operands.push_back(plain_rows(region.operands[k], emitter));
-    const RunCode tiled_score = score_with_tiled_constants(emitter);
+    const RunCode tiled_score = score_with_packed_parts(emitter);
     TemplateKernel kernel(Template::warp_attention, emitter, {&tiled_score, &epilogue});
     set_sizes(kernel);
     kernel.set({{"kKeyDepth", round_up(key_depth, 8)},
