@@ -111,7 +111,8 @@ class Backend {
   /// Both arguments outlive the tactics.
   virtual std::vector<Tactic> tactics(const Region& region, Choices& choices) = 0;
   /// The same for two products as one kernel, or none. They number their buffers alike, and only
-  /// the left operand of `second` reads what `first` makes. The last candidate runs them apart.
+  /// the left operand of `second` reads what `first` makes, which must be stored only if its role
+  /// is output. The last candidate runs them apart.
   virtual std::vector<Tactic> pair_tactics(const Region& /*first*/, const Region& /*second*/,
                                            Choices& /*choices*/) {
     return {};

@@ -83,13 +83,19 @@ void label_steps(std::span<Step> steps, const PlacedRegion& placed, const Tactic
   if (!steps.empty()) (main == steps.end() ? steps.back() : *main).flops = region.flops();
 }
 
-/// For the second product of a pair.
-void add_to_labels(std::span<Step> steps, const PlacedRegion& placed) {
-  for (Step& step : steps) {
-    step.summary += ", then " + placed.region.summary();
-    passes::add_origins(step.origins, placed.origins);
+/// For the parts of a pair other than its first product.
+void add_to_labels(std::span<Step> steps, const Program& program, const ProductPairs::Pair& pair) {
+  for (const size_t number : pair.parts) {
+    if (number == pair.first_number()) continue;
+    const PlacedRegion& placed = program.regions[number];
+    const std::string summary = placed.region.summary();
+    for (Step& step : steps) {
+      step.summary = number == pair.second_number() ? step.summary + ", then " + summary
+                                                    : summary + ", then " + step.summary;
+      passes::add_origins(step.origins, placed.origins);
+    }
+    steps.back().flops += placed.region.flops();
   }
-  steps.back().flops += placed.region.flops();
 }
 
 }  // namespace
@@ -122,14 +128,14 @@ Plan make_plan(const Program& program, Backend& backend, Choices& choices, CodeC
   for (size_t number = 0; number < program.regions.size(); ++number) {
     if (pairs.runs_later(number)) continue;
     const ProductPairs::Pair* joined = pairs.ending_at(number);
-    const size_t leader = joined != nullptr ? joined->first_number : number;
+    const size_t leader = joined != nullptr ? joined->first_number() : number;
     const PlacedRegion& placed = joined != nullptr ? joined->second : program.regions[number];
     const BuiltTactic& chosen = selection.emitted[selection.of_region[leader]];
     const size_t first = plan.steps.size();
     append_fragment(plan, chosen.fragment, placed.buffers, selection.code);
     const std::span steps = std::span(plan.steps).subspan(first);
     label_steps(steps, program.regions[leader], *chosen.tactic);
-    if (joined != nullptr) add_to_labels(steps, placed);
+    if (joined != nullptr) add_to_labels(steps, program, *joined);
   }
   share_equal_steps(plan, program.buffers.size());
   const std::string preferred = preferred_tactic(choices);

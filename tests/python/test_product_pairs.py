@@ -1,4 +1,4 @@
-"""Narrow MLPs and separable convolutions as one kernel, against ONNX Runtime."""
+"""Two layers as one kernel, against ONNX Runtime."""
 
 import json
 
@@ -7,9 +7,10 @@ import numpy as np
 import onnxruntime
 import pytest
 from commands import command
+from small_models import with_seeded_weights
 
 import onnx
-from onnx import numpy_helper, parser
+from onnx import parser
 
 WIDTH, HIDDEN = 64, 200
 # Each has two pairs. The transformer's norms fold into them, on both sides.
@@ -25,8 +26,15 @@ BODIES = {
         o = Conv(h, project, shift)  z = Add(o, x)  k = Conv(z, expand)
         c = Conv<group = {HIDDEN}, pads = [0, 0, 1, 1], strides = [2, 2]>(k, windows)  g = Relu(c)
         y = Conv(g, project)""",
+    "residual": """e = Conv(x, expand, bias)  r = Relu(e)  n = Conv(r, project, shift)  t = Tanh(n)
+        a = Conv(t, expand)  s = Add(a, r)  h = Relu(s)  o = Conv(h, project)  u = Tanh(o)
+        c = Conv(u, expand)  y = Add(c, h)""",
+    "excited": """e = Conv(x, expand, bias)  p = GlobalAveragePool(e)
+        a = Conv(p, project, shift)  h = Relu(a)  b = Conv(h, expand, bias)  g = Sigmoid(b)
+        m = Mul(e, g)  q = GlobalMaxPool(m)  f = Flatten(q)
+        c = Gemm(f, down, shift)  t = Tanh(c)  y = Gemm(t, up, bias)""",
 }
-KERNELS = {"transformer": "mlp", "mobile": "separable"}
+KERNELS = {"transformer": "mlp", "mobile": "expansion", "residual": "mlp", "excited": "bottleneck"}
 SHAPES = {
     "enter": (WIDTH, WIDTH),
     "up": (WIDTH, HIDDEN),
@@ -46,23 +54,18 @@ def network(kind, outputs="y", seed=0):
     model = parser.parse_model(f"""<ir_version: 10, opset_import: ["" : 20]>
         g (float[batch,{WIDTH},13,9] x) => ({outputs})
         <int64[3] tokens = {{0, {WIDTH}, -1}}> {{ {BODIES[kind]} }}""")
-    random = np.random.default_rng(seed)
-    used = {name for node in model.graph.node for name in node.input}
-    model.graph.initializer.extend(
-        numpy_helper.from_array(np.float32(random.normal(0, 0.2, shape)), name)
-        for name, shape in SHAPES.items()
-        if name in used
-    )
-    for node in model.graph.node:
-        node.name = node.output[0]
-    return model
+    return with_seeded_weights(model, SHAPES, seed, 0.2)
 
 
-def joined_sites(model, folder, route, *flags, device="offline:sm_90"):
+def joined_steps(model, folder, route, *flags, device="offline:sm_90"):
     onnx.save(model, folder / "pairs.onnx")
     line = ["inspect", "pairs.onnx", f"--device={device}", "--precision=fp16", f"--route={route}"]
     plans = json.loads(command(folder, *line, "--json", *(flags or ["--dim=batch=3"])).stdout)
-    steps = [step for plan in plans["plans"] for step in plan["steps"] if ", then " in step["work"]]
+    return [step for plan in plans["plans"] for step in plan["steps"] if ", then " in step["work"]]
+
+
+def joined_sites(*arguments, **options):
+    steps = joined_steps(*arguments, **options)
     return {step["site"]: step["tactic"].split(":")[0] for step in steps}
 
 
@@ -74,7 +77,8 @@ def assert_agrees(engine, model, batch):
 
 @pytest.mark.parametrize("device", ["offline:sm_90", "offline:sm_86"])
 def test_the_route_joins_every_pair(tmp_path, device):
-    for kind, sites in {"transformer": "ac", "mobile": "dc"}.items():
+    pairs = {"transformer": "ac", "mobile": "ek", "residual": "ea", "excited": "ac"}
+    for kind, sites in pairs.items():
         found = joined_sites(network(kind), tmp_path, JOINED, device=device)
         assert found == dict.fromkeys(sites, KERNELS[kind])
 
@@ -87,8 +91,19 @@ def test_an_untimed_pair_stays_apart_unless_its_site_or_its_tactic_is_named(tmp_
     assert joined_sites(model, tmp_path, "-tactic=separable -tactic@o=direct") == {"c": "separable"}
 
 
-def test_a_pair_stays_apart_around_an_output_and_in_a_range(tmp_path):
-    assert joined_sites(network("transformer", "y, h"), tmp_path, JOINED) == {"c": "mlp"}
+def test_a_gate_takes_in_a_mean_that_it_alone_reads_but_no_maximum(tmp_path):
+    def parts(outputs="y", route=JOINED):
+        steps = joined_steps(network("excited", outputs), tmp_path, route)
+        return {step["site"]: step["work"].count(", then ") + 1 for step in steps}
+
+    assert parts() == {"a": 3, "c": 2}
+    assert parts("y, p") == {"a": 2, "c": 2}
+    assert parts(route="-tactic=bottleneck -tactic@p=loop") == {"c": 2}
+
+
+def test_a_pair_stays_apart_in_a_range_and_where_its_kernel_cannot_store_an_output(tmp_path):
+    found = joined_sites(network("mobile", "y, f"), tmp_path, JOINED)
+    assert found == {"d": "separable", "k": "expansion"}
     assert joined_sites(network("transformer"), tmp_path, JOINED, "--dim=batch=3..4") == {}
 
 
@@ -96,6 +111,15 @@ def test_a_pair_stays_apart_around_an_output_and_in_a_range(tmp_path):
 def test_the_cpu_runs_a_route_that_joins(kind):
     model = network(kind)
     assert_agrees(dynotune.build(model, device="cpu", route=JOINED, dims={"batch": "3"}), model, 3)
+
+
+@ON_GPU
+def test_a_depthwise_layer_can_join_the_layer_after_it_instead(device):
+    model, route = network("mobile"), "-tactic=separable"
+    engine = dynotune.build(
+        model, device=device, precision="fp16", route=route, dims={"batch": "3"}
+    )
+    assert_agrees(engine, model, 3)
 
 
 @ON_GPU

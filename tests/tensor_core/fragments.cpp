@@ -18,7 +18,7 @@ Code compile_all(const std::vector<Fragment>& fragments, Backend& backend) {
 }
 
 Tensor run_fragment(const Region& region, const Fragment& fragment, const Code& code,
-                    const std::vector<Tensor>& contents, Backend& backend) {
+                    const std::vector<Tensor>& contents, Backend& backend, int shown) {
   Plan plan{.buffers = region.buffers};
   std::vector<int> own(region.buffers.size());
   std::iota(own.begin(), own.end(), 0);
@@ -51,8 +51,8 @@ Tensor run_fragment(const Region& region, const Fragment& fragment, const Code& 
   }
   const auto executor = backend.prepare(plan, addresses);
   executor->run({}, stream.get());
-  Tensor result(contents[0].type(), contents[0].shape());
-  backend.copy(result.mutable_data(), addresses[0], result.bytes().size(), stream.get());
+  Tensor result(contents[shown].type(), contents[shown].shape());
+  backend.copy(result.mutable_data(), addresses[shown], result.bytes().size(), stream.get());
   backend.synchronize(stream.get());
   return result;
 }

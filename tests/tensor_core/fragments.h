@@ -8,9 +8,9 @@ using Code = std::map<std::string, SharedBytes>;
 
 Code compile_all(const std::vector<Fragment>& fragments, Backend& backend);
 
-/// Returns buffer 0. Each buffer is an allocation of its own, so that a memory checker sees its
-/// ends.
+/// Returns the buffer `shown`. Each buffer is an allocation of its own, so that a memory checker
+/// sees its ends.
 Tensor run_fragment(const Region& region, const Fragment& fragment, const Code& code,
-                    const std::vector<Tensor>& contents, Backend& backend);
+                    const std::vector<Tensor>& contents, Backend& backend, int shown = 0);
 
 }  // namespace dynotune::testing

@@ -10,14 +10,19 @@
 namespace dynotune::testing {
 namespace {
 
+Tensor waves(const Shape& shape) {
+  Tensor weights(DType::f32, shape);
+  for (std::int64_t at = 0; at < weights.count(); ++at) weights.set_real(at, std::sin(at));
+  return weights;
+}
+
 class PairChoice : public ::testing::Test {
  protected:
   PairChoice() {
     properties::ModelBuilder builder;
     const auto layer = [&](const std::string& input, const Shape& shape) {
-      Tensor weights(DType::f32, shape);
-      for (std::int64_t at = 0; at < weights.count(); ++at) weights.set_real(at, std::sin(at));
-      return builder.node("Relu", {builder.node("MatMul", {input, builder.constant(weights)})});
+      return builder.node("Relu",
+                          {builder.node("MatMul", {input, builder.constant(waves(shape))})});
     };
     builder.output("y", layer(layer(builder.input("x", {500, 32}), {32, 128}), {128, 48}));
     model_ = builder.model();
@@ -72,6 +77,33 @@ TEST_F(PairChoice, FollowsTheRouteWhateverTheTimings) {
   EXPECT_THAT(forms("-fuse:products=on", {11e-3}), ElementsAre("pair"));
   EXPECT_THAT(forms("-fuse:products=off", {8e-3}), ElementsAre("single", "single"));
   EXPECT_THAT(forms("-tactic=direct", {8e-3}), ElementsAre("single", "single"));
+}
+
+TEST(SharedLayer, GoesToThePairThatSavesMore) {
+  properties::ModelBuilder builder;
+  const auto filters = [&](const Shape& shape) { return builder.constant(waves(shape)); };
+  const std::string wide =
+      builder.node("Conv", {builder.input("x", {2, 16, 9, 9}), filters({64, 16, 1, 1})});
+  const std::string mixed = builder.node("Conv", {wide, filters({64, 1, 3, 3})}, {{"group", 64}});
+  builder.output("y", builder.node("Conv", {mixed, filters({16, 64, 1, 1})}));
+  const auto model = builder.model();
+
+  for (const std::string faster : {"expansion", "separable"}) {
+    Compiler compiler(model, cuda::make_offline_backend(90));
+    Choices choices(Route::parse("-precision=fp16"));
+    const Program program =
+        compiler.lower(bindings_of(*model, gather_samples(*model, {})).back(), choices);
+    std::vector<RegionClass> classes = classify_regions(program, compiler.backend(), choices);
+    ProductPairs pairs(program, classes, compiler.backend(), choices);
+    TimingCache timings(compiler.backend(), ::testing::TempDir() + "never_saved.json");
+    for (const RegionClass& group : classes) {
+      const Tactic& tactic = group.tactics[0];
+      timings.record(group.timing_key(tactic), {tactic.is_named(faster) ? 4e-3 : 5e-3});
+    }
+    pairs.settle(&timings);
+    ASSERT_EQ(classes.size(), program.regions.size() - 1);
+    EXPECT_TRUE(classes.back().tactics[0].is_named(faster));
+  }
 }
 
 }  // namespace

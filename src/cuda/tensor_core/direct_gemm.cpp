@@ -12,9 +12,6 @@
 namespace dynotune::cuda {
 namespace {
 
-using ir::Expr;
-using ir::Index;
-
 struct DirectTiling {
   int warp_rows = 16;
   int columns = 32;
@@ -108,18 +105,6 @@ struct DirectGemm {
     };
   }
 
-  /// [band][chunk][2 x 2 instructions][8 x 4 lanes][2 x 2 registers][2 elements]
-  int pack_weights(Emitter& emitter) const {
-    const Shape shape{ceil_div(product.columns, 32), order.chunks(), 2, 2, 8, 4, 2, 2, 2};
-    const Index at = ir::axis_variables(shape);
-    const Expr column = at[0] * 32 + at[4] * 4 + at[3] * 2 + at[7];
-    const Index tap = order.at(at[1] * 32 + at[5] * 8 + at[2] * 4 + at[6] * 2 + at[8], product);
-    const Expr weight = product.filter(column, tap[0], tap[1], tap[2]);
-    return emitter
-        .materialize(product.type, shape, zero_unless(tap[3] && column < product.columns, weight))
-        .buffer;
-  }
-
   std::string bundle_of_block(const DirectTiling& tiling) const {
     if (product.bundles == 1) return "0";
     return fmt::format("(int)(blockIdx.x % {} / {})", ceil_div(product.columns, tiling.columns),
@@ -127,7 +112,7 @@ struct DirectGemm {
   }
 
   void emit(const DirectTiling& tiling, Emitter& emitter) const {
-    const int weights = pack_weights(emitter);
+    const int weights = pack_for_registers(product, emitter);
     TemplateKernel kernel(Template::direct_gemm, emitter, {&input, &epilogue});
     kernel.set({{"kRows", product.rows()},
                 {"kColumns", product.columns},

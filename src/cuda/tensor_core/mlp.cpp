@@ -71,9 +71,10 @@ struct Mlp {
     constexpr int kWorking = 28;
     const std::int64_t finishing =
         ceil_div(columns / 16, tiling.teams) * epilogue.fetched_registers();
-    const std::int64_t multiplying = 8 * slices + tiling.chunk / 2 +
-                                     2 * hidden.fetched_registers() +
-                                     (tiling.teams > 1 && !tiling.is_wgmma ? finishing : 0);
+    const std::int64_t multiplying =
+        8 * slices + tiling.chunk / 2 +
+        (hidden.fetched_loads() > 0 ? tiling.chunk / 16 : 2) * hidden.fetched_registers() +
+        (tiling.teams > 1 && !tiling.is_wgmma ? finishing : 0);
     const std::int64_t fetching = 2 * slices * input.fetched_registers() + finishing;
     return static_cast<int>(kWorking + tiling.slabs * (columns / 2 + tiling.chunk / 4 +
                                                        std::max(multiplying, fetching)));
@@ -191,8 +192,7 @@ std::vector<MlpTiling> mlp_tilings(const Mlp& mlp, const GpuInfo& gpu) {
 std::vector<EstimatedTactic> mlp_candidates(const ProductPair& pair, const GpuInfo& gpu) {
   // Through a bottleneck there is little traffic to save.
   if (pair.first.columns < std::max(pair.first.channels, pair.second.columns) ||
-      WindowOrder(pair.first).chunks() * 32 > kWidestMlp || pair.second.columns > kWidestMlp ||
-      pair.first.rows() <= kFewRows)
+      WindowOrder(pair.first).chunks() * 32 > kWidestMlp || pair.second.columns > kWidestMlp)
     return {};
   const auto mlp = std::make_shared<const Mlp>(Mlp{pair});
   std::vector<EstimatedTactic> candidates;

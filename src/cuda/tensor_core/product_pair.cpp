@@ -33,8 +33,8 @@ bool is_dense_in_halves(const std::optional<Product>& product) {
 /// Whether `second` reads each element, unchanged, where `first` stores it.
 bool reads_in_place(const Product& first, const Product& second) {
   const ir::Kernel& store = first.region->kernel;
-  if (first.rows() != second.rows() || first.columns != second.channels ||
-      !second.y.is_pointwise() || !second.x.is_pointwise() || !ir::is_always(store.condition) ||
+  if (first.rows() != second.images * second.y.input * second.x.input ||
+      first.columns != second.channels || !ir::is_always(store.condition) ||
       first.region->buffers[store.buffer].type != second.type)
     return false;
   const Index at = ir::axis_variables({first.rows(), first.columns});
@@ -47,29 +47,53 @@ bool reads_in_place(const Product& first, const Product& second) {
 }  // namespace
 
 std::optional<ProductPair> ProductPair::of(const Region& first, const Region& second) {
-  const bool is_depthwise = has_one_filter_for_each_channel(first);
-  const auto own = std::make_shared<const Region>(is_depthwise ? without_groups(first) : first);
-  const std::optional<Product> before = as_product(*own);
-  const std::optional<Product> after = as_product(second);
+  const Depthwise depthwise = has_one_filter_for_each_channel(first)    ? Depthwise::first
+                              : has_one_filter_for_each_channel(second) ? Depthwise::second
+                                                                        : Depthwise::neither;
+  std::shared_ptr<const Region> dense;
+  if (depthwise != Depthwise::neither) {
+    dense = std::make_shared<const Region>(
+        without_groups(depthwise == Depthwise::first ? first : second));
+  }
+  const std::optional<Product> before = as_product(depthwise == Depthwise::first ? *dense : first);
+  const std::optional<Product> after = as_product(depthwise == Depthwise::second ? *dense : second);
   if (!is_dense_in_halves(before) || !is_dense_in_halves(after) || before->type != after->type ||
-      first.reads_neighbours() || second.reads_neighbours() || !reads_in_place(*before, *after))
+      first.reads_neighbours() || second.reads_neighbours() || !reads_in_place(*before, *after) ||
+      (depthwise != Depthwise::second && !(after->y.is_pointwise() && after->x.is_pointwise())))
     return std::nullopt;
-  return ProductPair{*before, *after, is_depthwise, own};
+  return ProductPair{*before, *after, depthwise, dense};
+}
+
+bool ProductPair::has_row_reductions() const {
+  return first.region->kernel.value->reduce_depth > 0 ||
+         second.region->kernel.value->reduce_depth > 0;
+}
+
+bool ProductPair::keeps_hidden() const {
+  return first.region->buffers[first.region->kernel.buffer].role == ir::BufferRole::output;
 }
 
 RunCode ProductPair::hidden_code(std::int64_t padded_columns, int lanes) const {
-  const RunSpace space{
-      .rows = first.rows(), .columns = padded_columns, .lanes = lanes, .has_quads = !is_depthwise};
-  const Expr value =
-      ir::substitute(first.region->kernel.value, first.point(space.row(), space.column()));
-  return RunCode::mapping(space, zero_unless(space.column() < first.columns, value),
-                          first.region->buffers);
+  const RunSpace space{.rows = first.rows(),
+                       .columns = padded_columns,
+                       .lanes = lanes,
+                       .has_quads = depthwise == Depthwise::neither};
+  const ir::Kernel& kernel = first.region->kernel;
+  const Index point = first.point(space.row(), space.column());
+  // Lanes share their test where they can, or their loads and stores would not merge.
+  const std::int64_t together = ir::alignment_of(first.columns, lanes);
+  const Expr is_inside = ir::floor_div(space.column(), together) < first.columns / together;
+  RunCode code = RunCode::mapping(
+      space, zero_unless(is_inside, ir::substitute(kernel.value, point)), first.region->buffers);
+  if (keeps_hidden())
+    code.store_too(kernel.buffer, second.type, ir::substitute(kernel.address, point), is_inside);
+  return code;
 }
 
 double ProductPair::memory_microseconds(const RunCode& epilogue, const GpuCosts& costs) const {
   Traffic traffic(second, epilogue);
   traffic.activations += 2.0 * first.images * first.y.input * first.x.input * first.channels -
-                         2.0 * second.rows() * second.channels;
+                         2.0 * second.rows() * second.channels * (keeps_hidden() ? 0 : 1);
   return traffic.microseconds(costs);
 }
 
@@ -83,7 +107,7 @@ int ProductPair::pack_slices(const Product& product, std::int64_t slices, std::i
   // The swizzle is an exclusive or of the piece's number with the number of its pair of rows.
   const Expr piece =
       ir::floor_mod(at[6] + ir::floor_div(at[4], 2), 2) * 2 + ir::floor_mod(at[7] + at[4], 2);
-  const Expr pair = is_depthwise ? piece * 4 + at[8] : at[8] * 4 + piece;
+  const Expr pair = depthwise == Depthwise::first ? piece * 4 + at[8] : at[8] * 4 + piece;
   const Index tap = WindowOrder(product).at(at[1] * 32 + pair * 2 + at[9], product);
   const Expr weight = product.filter(column, tap[0], tap[1], tap[2]);
   return emitter
@@ -99,7 +123,15 @@ std::vector<EstimatedTactic> pair_candidates(const Region& first, const Region& 
                                              const GpuInfo& gpu) {
   const auto pair = gpu.capability >= 80 ? ProductPair::of(first, second) : std::nullopt;
   if (!pair) return {};
-  return pair->is_depthwise ? separable_conv_candidates(*pair, gpu) : mlp_candidates(*pair, gpu);
+  const bool is_pooled = first.operands[0].element->reduce_depth > 0;
+  if (pair->depthwise == ProductPair::Depthwise::neither) {
+    if (!is_pooled && pair->first.rows() > kFewRows) return mlp_candidates(*pair, gpu);
+    return pair->keeps_hidden() ? std::vector<EstimatedTactic>{}
+                                : bottleneck_candidates(*pair, gpu);
+  }
+  if (is_pooled || pair->keeps_hidden()) return {};
+  return pair->depthwise == ProductPair::Depthwise::first ? separable_conv_candidates(*pair, gpu)
+                                                          : expansion_candidates(*pair, gpu);
 }
 
 }  // namespace dynotune::cuda

@@ -2,23 +2,30 @@
 
 #include "cuda/tensor_core/estimated_tactic.h"
 
-// Two layers as one kernel, in which what lies between them never goes to memory.
+// Two layers as one kernel, in which the second takes its input from registers or shared memory.
 namespace dynotune::cuda {
 
 /// Each row and column of `first`'s result is that row and channel of `second`'s input.
 struct ProductPair {
+  enum class Depthwise : std::uint8_t { neither, first, second };
+
   /// A depthwise one has its filters repeated along the channels.
   Product first;
   Product second;
-  bool is_depthwise = false;
-  /// What `first` refers to.
-  std::shared_ptr<const Region> first_region;
+  Depthwise depthwise = Depthwise::neither;
+  /// What the depthwise one refers to.
+  std::shared_ptr<const Region> dense_region;
 
-  /// Nothing unless both multiply in one 16-bit type, and `second` is pointwise. That must outlive
-  /// the result.
+  /// Nothing unless both multiply in one 16-bit type, and `second` is pointwise, or depthwise after
+  /// a dense layer. Both must outlive the result.
   static std::optional<ProductPair> of(const Region& first, const Region& second);
 
-  /// The first epilogue, which leaves its results in place, and zeros past the last column.
+  /// Whether an epilogue has any, as a folded norm's does.
+  bool has_row_reductions() const;
+  /// Whether others read the first result too.
+  bool keeps_hidden() const;
+  /// The first epilogue, which leaves its results in place, and zeros past the last column. It
+  /// stores them too if they are kept.
   RunCode hidden_code(std::int64_t padded_columns, int lanes) const;
   /// A constant with either one's weights as tc_pair.cuh has them: [tile][slice][column][64 bytes].
   /// It has so many `slices`, and enough tiles for `columns`.
@@ -34,6 +41,8 @@ int staged_column_bytes(const RunCode& code, std::int64_t runs);
 // Each kernel's own.
 std::vector<EstimatedTactic> mlp_candidates(const ProductPair& pair, const GpuInfo& gpu);
 std::vector<EstimatedTactic> separable_conv_candidates(const ProductPair& pair, const GpuInfo& gpu);
+std::vector<EstimatedTactic> expansion_candidates(const ProductPair& pair, const GpuInfo& gpu);
+std::vector<EstimatedTactic> bottleneck_candidates(const ProductPair& pair, const GpuInfo& gpu);
 
 /// Every workable candidate, in no order.
 std::vector<EstimatedTactic> pair_candidates(const Region& first, const Region& second,

@@ -42,6 +42,12 @@ constexpr const char* kMlpText =
 constexpr const char* kSeparableConvText =
 #include "embedded/tc_separable_conv.cuh.inc"
     ;
+constexpr const char* kExpansionText =
+#include "embedded/tc_expansion.cuh.inc"
+    ;
+constexpr const char* kBottleneckText =
+#include "embedded/tc_bottleneck.cuh.inc"
+    ;
 constexpr const char* kSoftmaxText =
 #include "embedded/tc_softmax.cuh.inc"
     ;
@@ -78,6 +84,8 @@ std::string template_source(Template which) {
   if (which == Template::mlp)
     return common + kWarpText + kHopperText + kPairText + kMlpWeightsText + kMlpText;
   if (which == Template::separable_conv) return common + kWarpText + kPairText + kSeparableConvText;
+  if (which == Template::expansion) return common + kWarpText + kPairText + kExpansionText;
+  if (which == Template::bottleneck) return common + kWarpText + kHopperText + kBottleneckText;
   if (which == Template::stream_gemm) return common + kWarpText + kStreamGemmText;
   if (which == Template::split_attention)
     return common + kSoftmaxText + kWarpText + kHopperText + kSplitAttentionText;

@@ -12,6 +12,8 @@ enum class Template : std::uint8_t {
   window_conv,
   mlp,
   separable_conv,
+  expansion,
+  bottleneck,
   warp_attention,
   hopper_attention,
   long_attention,

@@ -44,6 +44,18 @@ RunCode WindowOrder::input_code(const Product& product) const {
                           product.region->buffers);
 }
 
+int pack_for_registers(const Product& product, Emitter& emitter) {
+  const WindowOrder order(product);
+  const Shape shape{ceil_div(product.columns, 32), order.chunks(), 2, 2, 8, 4, 2, 2, 2};
+  const Index at = ir::axis_variables(shape);
+  const Expr column = at[0] * 32 + at[4] * 4 + at[3] * 2 + at[7];
+  const Index tap = order.at(at[1] * 32 + at[5] * 8 + at[2] * 4 + at[6] * 2 + at[8], product);
+  const Expr weight = product.filter(column, tap[0], tap[1], tap[2]);
+  return emitter
+      .materialize(product.type, shape, zero_unless(tap[3] && column < product.columns, weight))
+      .buffer;
+}
+
 RunCode pixel_code(const Product& product, int lanes) {
   const Shape pixels{product.images, product.y.input, product.x.input};
   const RunSpace space{element_count(pixels), product.bundles * product.channels, lanes, 1, false};

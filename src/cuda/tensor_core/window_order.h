@@ -23,6 +23,10 @@ class WindowOrder {
   bool along_lines_;
 };
 
+/// A buffer with the weights as tc_direct_gemm.cuh loads them, a chunk being 32 of their depth:
+/// [band][chunk][2 x 2 instructions][8 x 4 lanes][2 x 2 registers][2 elements].
+int pack_for_registers(const Product& product, Emitter& emitter);
+
 /// For a kernel that forms the windows itself: gives each pixel of the input as a row.
 RunCode pixel_code(const Product& product, int lanes);
 /// Gives such a kernel the sizes of the images and the windows.

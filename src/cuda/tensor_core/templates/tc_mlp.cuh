@@ -31,6 +31,7 @@ struct Mlp {
 
   typename Input::Fetched fetched[C::kSlices][kLines];
   typename Hidden::Fetched of_rows[kLines];
+  typename Hidden::Fetched of_chunk[kChunkBands * kLines];
   Fragments inputs[C::kSlices][kSlabs];
 
   TC_INLINE static int safe_row(int first, int line) {
@@ -72,21 +73,33 @@ struct Mlp {
     if constexpr (C::kBlocks < kTiles) fetch_inputs(top + C::kBlocks * kTileRows);
   }
 
-  TC_INLINE void activate(int chunk, Activations& sums) const {
+  TC_INLINE int hidden_run(int chunk, int band) const {
+    return (chunk * kChunkBands + band) * 4 + place;
+  }
+
+  // What a chunk's activation loads, such as a residual, is fetched during the chunk before.
+  TC_INLINE void fetch_hidden(int first, int chunk) {
+#pragma unroll
+    for (int i = 0; i < kChunkBands * kLines; ++i)
+      hidden.fetch(safe_row(first, i % kLines), hidden_run(chunk, i / kLines), of_chunk[i]);
+  }
+
+  TC_INLINE void activate(int chunk, Activations& sums) {
 #pragma unroll
     for (int i = 0; i < kChunkBands * kLines; ++i) {
-      const int band = i / kLines, line = i % kLines;
-      const int row = safe_row(top, line), run = (chunk * kChunkBands + band) * 4 + place;
-      typename Hidden::Fetched own;
-      hidden.fetch(row, run, own);
-      Hidden::take_row(of_rows[line], own);
+      const int band = i / kLines, line = i % kLines, run = hidden_run(chunk, band);
+      Hidden::take_row(of_rows[line], of_chunk[i]);
       float values[8];
       gather_run(sums[line / 2], band, line % 2, values);
-      hidden.finish(row, run, values, hidden_columns[run], own);
+      hidden.finish(safe_row(top, line), run, values, hidden_columns[run], of_chunk[i],
+                    top + line * 8 + threadIdx.x % 32 / 4 < C::kRows);
 #pragma unroll
       for (int k = 0; k < 8; ++k)
         sums[line / 2][band * 16 + k / 2 * 4 + line % 2 * 2 + k % 2] = values[k];
     }
+    const bool is_last = chunk + C::kTeams >= C::kChunks;
+    fetch_hidden(is_last ? top + C::kBlocks * kTileRows : top,
+                 is_last ? finish.team : chunk + C::kTeams);
   }
 
   TC_INLINE static void pack(const Activations& values, Packed& packed) {
@@ -183,6 +196,7 @@ struct Mlp {
 
   TC_INLINE void run() {
     fetch_inputs(top);
+    fetch_hidden(top, finish.team);
 #pragma unroll 1
     for (int step = 0; step < weights.steps; step += C::kChunks, top += C::kBlocks * kTileRows) {
       take_inputs();
