@@ -2,6 +2,7 @@
 
 #include "cuda/tensor_core/product.h"
 #include "ir/transform.h"
+#include "region/target.h"
 
 namespace dynotune::cuda {
 
