@@ -6,8 +6,10 @@ itself, and an LSTM, which quantises its own state, only step by step. speech.py
 """
 
 import argparse
+import multiprocessing
 import sys
 from collections.abc import Iterator
+from unittest import mock
 
 import dynotune
 import numpy as np
@@ -109,8 +111,17 @@ def up_to(model: onnx.ModelProto, names: list[str]) -> onnx.ModelProto:
     return cut
 
 
+def in_release_at(folder: str, model: onnx.ModelProto, samples: list[Tensors]) -> list[Tensors]:
+    """From a process that imports the ONNX Runtime in `folder`."""
+    with (
+        mock.patch.object(sys, "path", [folder, *sys.path]),
+        multiprocessing.get_context("spawn").Pool(1) as pool,
+    ):
+        return pool.apply(reference, (model, samples))
+
+
 def check_whole_runs(
-    model: onnx.ModelProto, samples: list[Tensors], device: str, route: str
+    model: onnx.ModelProto, samples: list[Tensors], device: str, route: str, other_release: str
 ) -> bool:
     """Ours must be as near to ONNX Runtime's as its own are, when its weights' last bits move.
 
@@ -120,15 +131,15 @@ def check_whole_runs(
     samples = [x | {GIVEN + DURATIONS: y[DURATIONS]} for x, y in zip(samples, timings, strict=True)]
     cut = with_given(up_to(model, [*COMPARED.values()]), [DURATIONS])
     right = reference(cut, samples)
-    optimised = reference(cut, samples, onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL)
+    released = in_release_at(other_release, cut, samples)
     moved = [reference(nudged(cut, seed), samples) for seed in range(NUDGES)]
     engine = dynotune.build(cut, inputs=samples[0], device=device, route=route)
     ours = [engine.run(sample) for sample in samples]
 
-    print("| Sentence | Compared | Error | ONNX Runtime optimised | With its last bits moved | |")
+    print("| Sentence | Compared | Error | The other release | With its last bits moved | |")
     print("|---|---|---|---|---|---|")
     passes = True
-    for number, (expected, *runs) in enumerate(zip(right, ours, optimised, *moved, strict=True), 1):
+    for number, (expected, *runs) in enumerate(zip(right, ours, released, *moved, strict=True), 1):
         for name, tensor in COMPARED.items():
             error, other, *own = (relative_error(run[tensor], expected[tensor]) for run in runs)
             passes &= (holds := error <= LEEWAY * max(own))
@@ -136,7 +147,7 @@ def check_whole_runs(
             cells += [f"{min(own):.2e} to {max(own):.2e}", "ok" if holds else "FAILED"]
             print("|", " | ".join(map(str, cells)), "|")
 
-    print_durations(right, {"Dynotune": [ours], "Optimised": [optimised], "Last bits moved": moved})
+    print_durations(right, {"Dynotune": [ours], "Other": [released], "Last bits moved": moved})
     return passes
 
 
@@ -161,14 +172,15 @@ def span(counts: list[int]) -> str:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("other_release", help="a folder with another release of onnxruntime")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--route", default="")
     parser.add_argument("--sentences", type=int, default=len(SENTENCES))
     args = parser.parse_args()
     voice = kokoro("model_quantized", [], [])
     samples = [voice.inputs_for(sentence) for sentence in SENTENCES[: args.sentences]]
-    checks = (check_lstms, check_whole_runs)
-    return int(not all([each(voice.model, samples, args.device, args.route) for each in checks]))
+    case = voice.model, samples, args.device, args.route
+    return int(not all([check_lstms(*case), check_whole_runs(*case, args.other_release)]))
 
 
 if __name__ == "__main__":
