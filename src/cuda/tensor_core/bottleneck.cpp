@@ -45,9 +45,7 @@ struct PooledInput {
     }
     if (!std::isnormal(static_cast<float>(scale)) || space.rows > kLargestProductExtent)
       return std::nullopt;
-    const std::int64_t together = ir::alignment_of(product.channels, space.lanes);
-    const ir::Expr is_inside =
-        ir::floor_div(space.column(), together) < product.channels / together;
+    const ir::Expr is_inside = is_before(space.column(), product.channels, space.lanes);
     return PooledInput{
         space.rows, scale,
         RunCode::mapping(space, zero_unless(is_inside, term), product.region->buffers)};
@@ -89,8 +87,8 @@ struct Bottleneck {
   bool fit_registers(BottleneckTiling& tiling) const {
     constexpr int kWorking = 40;
     constexpr int kMostLoads = 16;
-    const std::int64_t available = registers_per_thread(tiling.warps) - kWorking -
-                                   hidden.column_registers() - input.terms.column_registers();
+    const int held = kWorking + hidden.column_registers() + input.terms.column_registers();
+    const std::int64_t available = registers_per_thread(tiling.warps) - held;
     const std::int64_t first = ceil_div(chunks, tiling.team()) * (16 * hidden_bands + 4);
     const std::int64_t second =
         ceil_div(bands, tiling.team()) *
@@ -103,8 +101,7 @@ struct Bottleneck {
     const std::int64_t pooling = first + tiling.batch * per_pixel;
     tiling.holds_both = pooling + second <= available;
     tiling.registers =
-        static_cast<int>(registers_per_thread(tiling.warps) - available +
-                         (tiling.holds_both ? pooling + second : std::max(pooling, second)));
+        static_cast<int>(held + (tiling.holds_both ? pooling + second : std::max(pooling, second)));
     return true;
   }
 
@@ -140,15 +137,11 @@ struct Bottleneck {
                 {"kHoldsBoth", tiling.holds_both},
                 {"kBfloat", pair.first.type == DType::bf16}});
     kernel.add_to_config(fmt::format("static constexpr float kScale = {:a}f;", input.scale));
-    input.terms.print(kernel.writer(), "Input",
-                      fmt::format("(int)(blockIdx.x / {})", tiling.blocks));
-    hidden.print(kernel.writer(), "Hidden", "0");
-    epilogue.print(kernel.writer(), "Epilogue", "0");
-    const std::string first_matrix = kernel.writer().pointer(first);
     const auto blocks = static_cast<unsigned>(tiling.blocks);
-    kernel.emit(fmt::format("tc::bottleneck<Config>(Input{{arguments}}, {}, Hidden{{arguments}}, "
-                            "{}, Epilogue{{arguments}})",
-                            first_matrix, kernel.writer().pointer(second)),
+    const PairArguments arguments{input.terms, first,
+                                  hidden,      second,
+                                  epilogue,    fmt::format("(int)(blockIdx.x / {})", blocks)};
+    kernel.emit(arguments.call("bottleneck", kernel),
                 {.grid = {static_cast<unsigned>(pair.first.rows()) * blocks, 1, 1},
                  .threads = static_cast<unsigned>(32 * tiling.warps),
                  .cluster = {blocks, 1, 1}},

@@ -25,10 +25,8 @@ struct TileAxis {
 
   std::int64_t size() const { return patch * patches; }
   std::int64_t tiles() const { return ceil_div(windows.output, size()); }
-  std::int64_t inputs_of(std::int64_t results) const {
-    return (results - 1) * windows.stride + windows.reach() + 1;
-  }
-  std::int64_t halo() const { return inputs_of(size()); }
+  std::int64_t patch_halo() const { return windows.inputs_of(patch); }
+  std::int64_t halo() const { return windows.inputs_of(size()); }
   std::int64_t span() const { return std::min(halo(), windows.input); }
 };
 
@@ -109,7 +107,7 @@ struct Expansion {
     // A warp's instructions.
     const double slab = 40 + slices * (4 * input.fetched_loads() + 16 * input_instructions) +
                         tiling.bands * (20 * slices + 16 * hidden_instructions + 18);
-    const double reads = tiling.y.inputs_of(tiling.y.patch) * tiling.x.inputs_of(tiling.x.patch);
+    const double reads = tiling.y.patch_halo() * tiling.x.patch_halo();
     const double patch =
         15 + 3 * reads + tiling.patch_pixels() * (2 * (taps + epilogue_instructions) + 3);
     const double issued = tiling.slabs() * slab + ceil_div(tiling.items(), 2) * patch +
@@ -152,17 +150,12 @@ struct Expansion {
                 {"kPlanesAt", planes_at(tiling)},
                 {"kHiddenAt", hidden_at(tiling)},
                 {"kBfloat", pair.first.type == DType::bf16}});
-    input.print(kernel.writer(), "Input", "0");
-    activation.print(kernel.writer(), "Hidden", "0");
-    epilogue.print(kernel.writer(), "Epilogue", "0");
-    const std::string matrix = kernel.writer().pointer(weights);
-    kernel.emit(fmt::format("tc::expansion<Config>(Input{{arguments}}, {}, Hidden{{arguments}}, "
-                            "{}, Epilogue{{arguments}})",
-                            matrix, kernel.writer().pointer(filters)),
-                {.grid = {static_cast<unsigned>(blocks(tiling)), 1, 1},
-                 .threads = static_cast<unsigned>(32 * tiling.warps),
-                 .shared_bytes = static_cast<unsigned>(shared_bytes(tiling, activation))},
-                residents(tiling, gpu));
+    kernel.emit(
+        PairArguments{input, weights, activation, filters, epilogue}.call("expansion", kernel),
+        {.grid = {static_cast<unsigned>(blocks(tiling)), 1, 1},
+         .threads = static_cast<unsigned>(32 * tiling.warps),
+         .shared_bytes = static_cast<unsigned>(shared_bytes(tiling, activation))},
+        residents(tiling, gpu));
   }
 };
 
@@ -210,9 +203,7 @@ std::vector<EstimatedTactic> expansion_candidates(const ProductPair& pair, const
   const auto kernel = std::make_shared<const Expansion>(Expansion{pair});
   std::vector<EstimatedTactic> candidates;
   for (const auto& [lines, width] : kPatches) {
-    if (TileAxis{pair.second.y, lines}.halo() * TileAxis{pair.second.x, width}.halo() >
-        kMostPatchLoads)
-      continue;
+    if (pair.second.y.inputs_of(lines) * pair.second.x.inputs_of(width) > kMostPatchLoads) continue;
     std::multimap<double, ExpansionTiling> by_time;
     for (const ExpansionTiling& tiling : expansion_tilings(*kernel, lines, width, gpu))
       by_time.emplace(kernel->microseconds(tiling, gpu), tiling);

@@ -122,7 +122,7 @@ std::vector<EstimatedTactic> hopper_attention_candidates(const Region& region, c
         if (!kernel->fits(tiling, gpu)) continue;
         const auto emit = [kernel, tiling,
                            residents = kernel->residents(tiling, gpu)](Emitter& emitter) {
-          // Tiled constants can change what the score keeps in shared memory.
+          // Packed parts can change what the score keeps in shared memory.
           HopperAttention tiled = *kernel;
           tiled.score = kernel->score_with_packed_parts(emitter);
           tiled.emit(tiling, residents, emitter);

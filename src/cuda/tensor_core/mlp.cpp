@@ -149,13 +149,7 @@ struct Mlp {
       instruction.columns = static_cast<int>(columns);
       kernel.add_to_config(wgmma_function("multiply_second", instruction));
     }
-    input.print(kernel.writer(), "Input", "0");
-    activation.print(kernel.writer(), "Hidden", "0");
-    epilogue.print(kernel.writer(), "Epilogue", "0");
-    const std::string first_matrix = kernel.writer().pointer(first);
-    kernel.emit(fmt::format("tc::mlp<Config>(Input{{arguments}}, {}, Hidden{{arguments}}, {}, "
-                            "Epilogue{{arguments}})",
-                            first_matrix, kernel.writer().pointer(second)),
+    kernel.emit(PairArguments{input, first, activation, second, epilogue}.call("mlp", kernel),
                 {.grid = {static_cast<unsigned>(blocks(tiling, gpu)), 1, 1},
                  .threads = static_cast<unsigned>(32 * tiling.warps()),
                  .shared_bytes = static_cast<unsigned>(shared_bytes(tiling, activation))},

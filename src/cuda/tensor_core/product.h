@@ -24,6 +24,10 @@ struct WindowAxis {
 
   /// From a window's first tap to its last.
   std::int64_t reach() const { return (taps - 1) * dilation; }
+  /// What so many neighbouring windows cover together.
+  std::int64_t inputs_of(std::int64_t windows) const {
+    return (windows - 1) * stride + reach() + 1;
+  }
   bool is_pointwise() const { return taps == 1 && stride == 1 && pad_before + pad_after == 0; }
 };
 

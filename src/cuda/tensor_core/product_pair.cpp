@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/error.h"
 #include "cuda/tensor_core/cost.h"
 #include "cuda/tensor_core/window_order.h"
 #include "ir/transform.h"
@@ -80,9 +81,7 @@ RunCode ProductPair::hidden_code(std::int64_t padded_columns, int lanes) const {
                        .has_quads = depthwise == Depthwise::neither};
   const ir::Kernel& kernel = first.region->kernel;
   const Index point = first.point(space.row(), space.column());
-  // Lanes share their test where they can, or their loads and stores would not merge.
-  const std::int64_t together = ir::alignment_of(first.columns, lanes);
-  const Expr is_inside = ir::floor_div(space.column(), together) < first.columns / together;
+  const Expr is_inside = is_before(space.column(), first.columns, lanes);
   RunCode code = RunCode::mapping(
       space, zero_unless(is_inside, ir::substitute(kernel.value, point)), first.region->buffers);
   if (keeps_hidden())
@@ -117,6 +116,18 @@ int ProductPair::pack_slices(const Product& product, std::int64_t slices, std::i
 
 int staged_column_bytes(const RunCode& code, std::int64_t runs) {
   return static_cast<int>(round_up(runs * code.column_registers() * 4, 16));
+}
+
+std::string PairArguments::call(std::string_view function, TemplateKernel& kernel) const {
+  codegen::SourceWriter& writer = kernel.writer();
+  input.print(writer, "Input", input_head);
+  hidden.print(writer, "Hidden", "0");
+  epilogue.print(writer, "Epilogue", "0");
+  // Pointers are numbered as they are first named.
+  const std::string first_weights = writer.pointer(first);
+  return fmt::format(
+      "tc::{}<Config>(Input{{arguments}}, {}, Hidden{{arguments}}, {}, Epilogue{{arguments}})",
+      function, first_weights, writer.pointer(second));
 }
 
 std::vector<EstimatedTactic> pair_candidates(const Region& first, const Region& second,

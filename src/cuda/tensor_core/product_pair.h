@@ -1,6 +1,7 @@
 #pragma once
 
 #include "cuda/tensor_core/estimated_tactic.h"
+#include "cuda/tensor_core/template_kernel.h"
 
 // Two layers as one kernel, in which the second takes its input from registers or shared memory.
 namespace dynotune::cuda {
@@ -37,6 +38,20 @@ struct ProductPair {
 
 /// The shared memory for the Columns of so many runs, in whole pieces.
 int staged_column_bytes(const RunCode& code, std::int64_t runs);
+
+/// What every template of a pair takes, in order. The numbers are the buffers of its weights.
+struct PairArguments {
+  const RunCode& input;
+  int first;
+  const RunCode& hidden;
+  int second;
+  const RunCode& epilogue;
+  /// The C++ expression for the head of `input`.
+  std::string input_head = "0";
+
+  /// Prints the three structs, and returns the statement that calls `function` on them.
+  std::string call(std::string_view function, TemplateKernel& kernel) const;
+};
 
 // Each kernel's own.
 std::vector<EstimatedTactic> mlp_candidates(const ProductPair& pair, const GpuInfo& gpu);

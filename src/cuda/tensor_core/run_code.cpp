@@ -45,6 +45,11 @@ int instructions_in(const std::vector<Expr>& roots,
 
 }  // namespace
 
+Expr is_before(const Expr& place, std::int64_t count, int lanes) {
+  const std::int64_t together = ir::alignment_of(count, lanes);
+  return ir::floor_div(place, together) < count / together;
+}
+
 RunCode::RunCode(const RunSpace& space, const Expr& value, DType result_type,
                  const std::vector<ir::Buffer>& buffers)
     : space_(space), value_(by_lanes(value)), result_type_(result_type) {
@@ -62,9 +67,7 @@ Expr RunCode::by_lanes(const Expr& value) const {
 RunCode RunCode::storing(const RunSpace& space, const ir::Kernel& kernel, const ir::Index& point,
                          const std::vector<ir::Buffer>& buffers) {
   RunCode code(space, ir::substitute(kernel.value, point), buffers[kernel.buffer].type, buffers);
-  // Lanes share their test where they can, or their stores would not merge.
-  const std::int64_t together = ir::alignment_of(space.columns, space.lanes);
-  const Expr is_inside = ir::floor_div(space.column(), together) < space.columns / together;
+  const Expr is_inside = is_before(space.column(), space.columns, space.lanes);
   code.returns_values_ = false;
   code.stored_bytes_ = 0;
   for (const auto& [buffer, address, value, condition] : kernel.stores()) {
@@ -119,11 +122,11 @@ void RunCode::find_parts(const Expr& root, const std::vector<ir::Buffer>& buffer
       return parts_.push_back({.expr = expr, .lanes = {expr}, .is_row = true});
     const bool holds_more =
         (is_by_row && expr->op != Op::reduce) || std::ranges::any_of(loads, [&](const Expr& load) {
+          if (is_accumulator(load)) return true;
           const bool holds_bits = load->type == DType::u32 && expr.depends_on(space_.lane()) &&
                                   !load.depends_on(space_.lane());
-          return is_accumulator(load) || (holds_bits && expr->reduce_depth == 0) ||
-                 (expr->reduce_depth == 0 && !GuardedLoad::of(expr) &&
-                  is_vector_load(load, space_, buffers));
+          return expr->reduce_depth == 0 &&
+                 (holds_bits || (!GuardedLoad::of(expr) && is_vector_load(load, space_, buffers)));
         });
     if (holds_more) {
       if (expr->op == Op::reduce) return;

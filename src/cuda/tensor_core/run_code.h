@@ -33,6 +33,10 @@ struct RunSpace {
   ir::Expr column() const { return run() * lanes + lane(); }
 };
 
+/// `place < count`, spelled so that the `lanes` of a run share the test where they can. Otherwise
+/// their loads and stores would not merge.
+ir::Expr is_before(const ir::Expr& place, std::int64_t count, int lanes);
+
 /// Pointwise work as the struct that tc_common.cuh describes, with its loads split off so that a
 /// template can issue them early.
 class RunCode {

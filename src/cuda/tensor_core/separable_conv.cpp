@@ -39,8 +39,8 @@ struct SeparableConv {
   std::int64_t channels = pair.first.columns;
   std::int64_t slices = ceil_div(channels, 32);
   std::int64_t runs = ceil_div(channels, patch.lanes);
-  std::int64_t read_lines = (patch.lines - 1) * pair.first.y.stride + pair.first.y.reach() + 1;
-  std::int64_t read_width = (patch.width - 1) * pair.first.x.stride + pair.first.x.reach() + 1;
+  std::int64_t read_lines = pair.first.y.inputs_of(patch.lines);
+  std::int64_t read_width = pair.first.x.inputs_of(patch.width);
   std::int64_t patches_down = ceil_div(pair.first.y.output, patch.lines);
   std::int64_t patches =
       pair.first.images * patches_down * ceil_div(pair.first.x.output, patch.width);
@@ -196,21 +196,16 @@ struct SeparableConv {
                 {"kHiddenAt", hidden_at(tiling)},
                 {"kColumnsAt", columns_at(tiling)},
                 {"kBfloat", pair.first.type == DType::bf16}});
-    input.print(kernel.writer(), "Input", "0");
-    hidden.print(kernel.writer(), "Hidden", "0");
-    epilogue.print(kernel.writer(), "Epilogue", "0");
     const std::int64_t resident = std::max<std::int64_t>(
         gpu.multiprocessors * residents(tiling, gpu) / tiles_across(tiling), 1);
-    const std::string depthwise = kernel.writer().pointer(filters);
-    kernel.emit(fmt::format("tc::separable_conv<Config>(Input{{arguments}}, {}, "
-                            "Hidden{{arguments}}, {}, Epilogue{{arguments}})",
-                            depthwise, kernel.writer().pointer(weights)),
-                {.grid = {static_cast<unsigned>(std::min(tiles(tiling), resident)),
-                          static_cast<unsigned>(tiles_across(tiling)), 1},
-                 .threads = static_cast<unsigned>(32 * tiling.warps),
-                 .shared_bytes = static_cast<unsigned>(shared_bytes(tiling)),
-                 .wants_l1 = true},
-                residents(tiling, gpu));
+    kernel.emit(
+        PairArguments{input, filters, hidden, weights, epilogue}.call("separable_conv", kernel),
+        {.grid = {static_cast<unsigned>(std::min(tiles(tiling), resident)),
+                  static_cast<unsigned>(tiles_across(tiling)), 1},
+         .threads = static_cast<unsigned>(32 * tiling.warps),
+         .shared_bytes = static_cast<unsigned>(shared_bytes(tiling)),
+         .wants_l1 = true},
+        residents(tiling, gpu));
   }
 };
 

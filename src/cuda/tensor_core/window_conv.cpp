@@ -34,11 +34,8 @@ struct WindowConv {
   RunCode input = pixel_code(product, 8);
   RunCode epilogue = product.epilogue(lanes);
 
-  static std::int64_t staged(const WindowAxis& axis, std::int64_t outputs) {
-    return (outputs - 1) * axis.stride + axis.reach() + 1;
-  }
   std::int64_t staged_pixels(const WindowTiling& tiling) const {
-    return staged(product.y, tiling.lines) * staged(product.x, tiling.width);
+    return product.y.inputs_of(tiling.lines) * product.x.inputs_of(tiling.width);
   }
   /// Odd, so that the eight rows of an ldmatrix fall into different banks.
   std::int64_t pitch(const WindowTiling& tiling) const { return tiling.groups * pieces | 1; }
@@ -103,8 +100,8 @@ struct WindowConv {
     set_windows(kernel, product);
     kernel.set({{"kTileLines", tiling.lines},
                 {"kTileWidth", tiling.width},
-                {"kStagedLines", staged(y, tiling.lines)},
-                {"kStagedWidth", staged(x, tiling.width)},
+                {"kStagedLines", y.inputs_of(tiling.lines)},
+                {"kStagedWidth", x.inputs_of(tiling.width)},
                 {"kPitch", pitch(tiling)},
                 {"kMostInFlight", std::max(48 / std::max(input.fetched_registers(), 4), 1)},
                 {"kGroups", tiling.groups},

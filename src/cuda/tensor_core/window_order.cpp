@@ -24,9 +24,7 @@ WindowOrder::WindowOrder(const Product& product)
 Index WindowOrder::at(const Expr& place, const Product& product) const {
   Index index = ir::unflatten(place, shape_);
   if (along_lines_) std::ranges::rotate(index, index.begin() + 1);
-  const std::int64_t depth = element_count(shape_);
-  const std::int64_t together = ir::alignment_of(depth, 8);
-  index.push_back(ir::floor_div(place, together) < depth / together && index[1] < product.x.taps);
+  index.push_back(is_before(place, element_count(shape_), 8) && index[1] < product.x.taps);
   return index;
 }
 
