@@ -16,7 +16,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
-from typing import TypeAlias
 
 import dynotune
 import huggingface_hub
@@ -27,7 +26,6 @@ from check import LIMITS, relative_error
 import onnx
 
 Tensors = dict[str, np.ndarray]
-Level: TypeAlias = onnxruntime.GraphOptimizationLevel
 
 # From the openings of Moby-Dick and Pride and Prejudice, both in the public domain.
 SENTENCES = [
@@ -164,19 +162,15 @@ def nudged(model: onnx.ModelProto, seed: int = 0) -> onnx.ModelProto:
     return changed
 
 
-def open_session(
-    model: onnx.ModelProto, level: Level = Level.ORT_DISABLE_ALL
-) -> onnxruntime.InferenceSession:
+def open_session(model: onnx.ModelProto) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = level
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level = 3
     return onnxruntime.InferenceSession(model.SerializeToString(), options)
 
 
-def reference(
-    model: onnx.ModelProto, samples: list[Tensors], level: Level = Level.ORT_DISABLE_ALL
-) -> list[Tensors]:
-    session = open_session(model, level)
+def reference(model: onnx.ModelProto, samples: list[Tensors]) -> list[Tensors]:
+    session = open_session(model)
     names = [output.name for output in model.graph.output]
     return [dict(zip(names, session.run(names, each), strict=True)) for each in samples]
 
