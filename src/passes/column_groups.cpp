@@ -5,6 +5,7 @@
 #include <set>
 
 #include "ir/transform.h"
+#include "passes/graph_tools.h"
 #include "passes/region_tools.h"
 
 namespace dynotune::passes {
@@ -60,6 +61,15 @@ std::optional<GroupReader> as_gate(const Region& map, int source) {
   return kernel ? std::optional(GroupReader{groups, {*kernel}, first}) : std::nullopt;
 }
 
+/// A partial rotation turns only the first period of `last`. Its test for a pair's first member
+/// is restated for every period, so that it holds of a whole member.
+Expr with_periodic_test(const Expr& value, const Expr& last, const ColumnGroups& pairs) {
+  if (value->op != ir::Op::select || !value.operand(0).same_as(last < pairs.period())) return value;
+  const Expr turned = with_part(value.operand(1), last < pairs.distance,
+                                ir::floor_mod(last, pairs.period()) < pairs.distance);
+  return select(value.operand(0), turned, value.operand(2));
+}
+
 /// The pairs lie along the last axis. A point makes anew the element at `anchor`.
 std::optional<GroupReader> as_rotation(const Region& map, int source, const ColumnGroups& pairs,
                                        const Expr& anchor) {
@@ -71,7 +81,8 @@ std::optional<GroupReader> as_rotation(const Region& map, int source, const Colu
   GroupReader reader{.groups = pairs, .anchor = anchor};
   for (const int member : {0, 1}) {
     ir::Kernel own = map.kernel;
-    own.value = ir::substitute(own.value, last, pairs.column(pair, member));
+    own.value = ir::substitute(with_periodic_test(own.value, last, pairs), last,
+                               pairs.column(pair, member));
     const auto kernel =
         by_members(own, source, pairs, ir::substitute(anchor, last, pairs.column(pair, 0)));
     if (!kernel) return std::nullopt;

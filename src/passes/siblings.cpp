@@ -29,8 +29,37 @@ struct Sibling {
   Expr bias = ir::real_constant(DType::f32, 0);
 };
 
+/// The pointwise maps that follow from `product`, as far as an activation function reaches.
+std::set<Value> maps_after(const ir::Graph& graph, const Readers& readers, Value product) {
+  constexpr size_t kMostMaps = 24;
+  std::set<Value> maps{product};
+  for (auto each = maps.begin(); each != maps.end() && maps.size() < kMostMaps; ++each) {
+    for (const Value reader : readers.of(*each)) {
+      const auto* map = reader == Readers::kOutput ? nullptr : graph[reader].as<ir::Map>();
+      if (map != nullptr && map->body->reduce_depth == 0 && !is_view(graph, reader) &&
+          element_count(graph[reader].shape) == element_count(graph[product].shape))
+        maps.insert(reader);
+    }
+  }
+  return maps;
+}
+
+/// An activation that is spelled out reads its input several times.
+bool has_activation(const ir::Graph& graph, const Readers& readers, Value product) {
+  bool has_function = false;
+  for (const Value each : maps_after(graph, readers, product)) {
+    if (const auto* map = graph[each].as<ir::Map>()) {
+      ir::visit({map->body}, [&](const Expr& part) {
+        has_function |= ir::kind_of(part->op) == ir::OpKind::function;
+      });
+    }
+  }
+  return has_function;
+}
+
 /// Nothing if merging would cost the product an epilogue beyond its bias.
 std::optional<Sibling> as_sibling(const ir::Graph& graph, const Readers& readers, Value product) {
+  if (has_activation(graph, readers, product)) return std::nullopt;
   const auto body = pointwise_reader(graph, readers, product);
   if (!body) return Sibling{product, product};
   const Value biased = readers.of(product)[0];
@@ -47,21 +76,6 @@ std::optional<Sibling> as_sibling(const ir::Graph& graph, const Readers& readers
     }
   }
   return std::nullopt;
-}
-
-/// The pointwise maps that follow from `product`, as far as an activation function reaches.
-std::set<Value> maps_after(const ir::Graph& graph, const Readers& readers, Value product) {
-  constexpr size_t kMostMaps = 24;
-  std::set<Value> maps{product};
-  for (auto each = maps.begin(); each != maps.end() && maps.size() < kMostMaps; ++each) {
-    for (const Value reader : readers.of(*each)) {
-      const auto* map = reader == Readers::kOutput ? nullptr : graph[reader].as<ir::Map>();
-      if (map != nullptr && map->body->reduce_depth == 0 && !is_view(graph, reader) &&
-          element_count(graph[reader].shape) == element_count(graph[product].shape))
-        maps.insert(reader);
-    }
-  }
-  return maps;
 }
 
 /// Whether pointwise work joins the two products, as it does a gate and what it gates.
@@ -137,7 +151,7 @@ Replacements merge_siblings(ir::Graph& graph, const SitePrecisions& precisions, 
     }
   }
   for (auto& [key, pair] : gates) {
-    // A gate that its activation reads twice seemed to have no epilogue.
+    // A gate whose activation is plain arithmetic may seem to have no epilogue.
     if (families[key].size() == 1) pair.push_back(families[key][0]);
     std::ranges::sort(pair, {}, &Sibling::product);
     if (pair.size() != 2) continue;

@@ -27,9 +27,9 @@ Layers cell_of(std::int64_t members, std::int64_t width = 8) {
   return net.finish(net.linear("head", cell, 8));
 }
 
-/// Of three heads of 8, the first two rotate their elements `distance` apart. With `peeks`, the
-/// result also reads the first as it was.
-Layers rotated_heads(std::int64_t distance, bool peeks = false) {
+/// Of three heads of 8, the first two rotate their first `turned` elements, `distance` apart. With
+/// `peeks`, the result also reads the first as it was.
+Layers rotated_heads(std::int64_t distance, bool peeks = false, std::int64_t turned = 8) {
   Layers net;
   const Value heads = net.linear("qkv", net.input("x", {5, 16}), 24);
   const Value angles = net.weight({5, 8}, 1);
@@ -38,9 +38,9 @@ Layers rotated_heads(std::int64_t distance, bool peeks = false) {
       const auto element = [&](std::int64_t offset) {
         return net.graph.at(heads, {at[0], at[1] + first + offset});
       };
-      const Expr is_first = ir::floor_mod(at[1], 2 * distance) < distance;
-      return element(0) +
-             select(is_first, -element(distance), element(-distance)) * net.graph.at(angles, at);
+      const Expr is_first = (turned < 8 ? at[1] : ir::floor_mod(at[1], 2 * distance)) < distance;
+      const Expr other = select(is_first, -element(distance), element(-distance));
+      return select(at[1] < turned, element(0) + other * net.graph.at(angles, at), element(0));
     });
   };
   const Value scores = net.graph.matmul(rotated(0), net.graph.transpose(rotated(8), {1, 0}));
@@ -85,6 +85,13 @@ TEST(JoinedColumns, RotationsAreMadeInPlace) {
     EXPECT_THAT(work_of(program), testing::Each(testing::StartsWith("matmul"))) << distance;
     EXPECT_LT(error_of(program, net), kHalfTolerance) << distance;
   }
+}
+
+TEST(JoinedColumns, APartialRotationLeavesTheRestOfEachHead) {
+  const Layers net = rotated_heads(2, false, 4);
+  const Program program = lowered(net, "-precision=fp16 -fuse:columns=on");
+  EXPECT_THAT(work_of(program), testing::Each(testing::StartsWith("matmul")));
+  EXPECT_LT(error_of(program, net), kHalfTolerance);
 }
 
 TEST(JoinedColumns, ColumnsThatAreAlsoReadUnrotatedStay) {

@@ -28,6 +28,10 @@ ROTATIONS = {
     "stacked": """{x}1 = Slice({x}, zero, end, last, two)  {x}2 = Slice({x}, one, end, last, two)
         {turn}  {x}g = Unsqueeze({x}e, last)  {x}h = Unsqueeze({x}f, last)
         {x}j = Concat<axis=4>({x}g, {x}h)  {x}r = Reshape({x}j, rejoined)""",
+    "partial": """{x}m, {x}u = Split<axis=3, num_outputs=2>({x})
+        {x}1, {x}2 = Split<axis=3, num_outputs=2>({x}m)  {x}n = Neg({x}2)
+        {x}o = Concat<axis=3>({x}n, {x}1)  {x}a = Mul({x}m, c)  {x}b = Mul({x}o, s)
+        {x}e = Add({x}a, {x}b)  {x}r = Concat<axis=3>({x}e, {x}u)""",
     "operator": "{x}r = RotaryEmbedding({x}, all_c, all_s, {x}p)",
     "interleaved": "{x}r = RotaryEmbedding<interleaved=1>({x}, all_c, all_s, {x}p)",
 }
@@ -127,6 +131,15 @@ def test_a_rotation_that_clears_its_padding_keeps_its_kernel(tmp_path, monkeypat
     monkeypatch.setitem(TOKEN_LAYERS, "linear", linear)
     exact, ranged = (steps_of("linear", tmp_path, length=sizes) for sizes in ("96", "65..96"))
     assert ranged.count("map 3x3x96x32") == exact.count("map 3x3x96x32") + 1
+
+
+def test_a_sibling_keeps_an_activation_that_is_spelled_out(tmp_path, monkeypatch):
+    parallel = """g = MatMul(x, gate)  e = Sigmoid(g)  a = Mul(g, e)  m = MatMul(a, down)
+        q = MatMul(x, square)  k = MatMul(x, up)  y = Concat<axis=2>(m, q, k)"""
+    monkeypatch.setitem(TOKEN_LAYERS, "parallel", parallel)
+    steps = steps_of("parallel", tmp_path)
+    assert {"matmul 231x96 by 96x144", "matmul 231x96 by 96x240"} <= {*steps}
+    assert "map 3x77x144" not in steps
 
 
 def test_a_convolution_reads_the_image_before_its_resize(tmp_path):
