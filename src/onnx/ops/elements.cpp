@@ -178,6 +178,35 @@ Value Reduction::map(Ranges& ranges, DType type, const Element& body, bool keeps
   });
 }
 
+namespace {
+
+constexpr std::int64_t kScanBlock = 16;
+
+/// An element's total is that of the blocks before its own, and of its own so far.
+Value running_total_by_blocks(ir::Graph& graph, Op op, Value input, int axis) {
+  const Shape shape = graph.shape(input);
+  const DType type = ir::arithmetic_type(graph.type(input));
+  const auto total_of = [&](const Index& at, const Expr& first, const Expr& last) {
+    return ir::reduce(op, kScanBlock, [&](const Expr& k) {
+      return select(first + k <= last, graph.at(input, with(at, axis, first + k)),
+                    identity_of(op, type));
+    });
+  };
+  const Shape by_block = with(shape, axis, ceil_div(shape[axis], kScanBlock));
+  const Value previous = graph.map(type, by_block, [&](const Index& at) {
+    const Expr first = ir::max(at[axis] - 1, 0) * kScanBlock;
+    return total_of(at, first, at[axis] * kScanBlock - 1);
+  });
+  const Value before = running_total(graph, op, previous, axis);
+  return graph.map(type, shape, [&](const Index& at) {
+    const Expr block = floor_div(at[axis], kScanBlock);
+    return ir::binary(op, graph.at(before, with(at, axis, block)),
+                      total_of(at, block * kScanBlock, at[axis]));
+  });
+}
+
+}  // namespace
+
 Value running_total(ir::Graph& graph, Op op, Value input, int axis) {
   // Up to here, redoing the work for each element in parallel beats a chain of dependent steps.
   constexpr std::int64_t kMostRedundantWork = 1 << 20;
@@ -191,6 +220,10 @@ Value running_total(ir::Graph& graph, Op op, Value input, int axis) {
       });
     });
   }
+  // Only integers: in another order, a sum of floats would round differently.
+  if (!is_float(type) && size > kScanBlock &&
+      element_count(shape) <= kMostRedundantWork / kScanBlock)
+    return running_total_by_blocks(graph, op, input, axis);
   const Value totals = converted(graph, input, type);
   return graph.update(totals, with(shape, axis, 1), size - 1, [&](const Index& at, const Expr& k) {
     const Index next = with(at, axis, k + 1);
