@@ -130,9 +130,18 @@ void schedule_points(GpuSchedule& schedule, const ir::Kernel& kernel, Store poin
 
 }  // namespace
 
+LoopShape gpu_loop_shape(const ir::Kernel& kernel, const std::vector<ir::Buffer>& buffers) {
+  LoopShape loop(kernel, buffers);
+  if (loop.read_axis) {
+    std::erase(loop.outer_axes, *loop.read_axis);
+    loop.outer_axes.insert(loop.outer_axes.end() - 1, *loop.read_axis);
+  }
+  return loop;
+}
+
 GpuSchedule schedule_for_gpu(const ir::Kernel& kernel, const std::vector<ir::Buffer>& buffers,
                              const GpuTuning& tuning) {
-  const LoopShape loop(kernel, buffers);
+  const LoopShape loop = gpu_loop_shape(kernel, buffers);
   GpuSchedule schedule{
       .member = ir::variable(kMember, tuning.share), .step = 0, .threads = tuning.threads};
   for (const auto& [buffer, address, value, condition] : kernel.stores()) {

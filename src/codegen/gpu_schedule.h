@@ -18,6 +18,10 @@ struct GpuTuning {
   bool operator==(const GpuTuning&) const = default;
 };
 
+/// A transpose has the axis that it reads along as its second fastest, so that a thread's tile and
+/// its neighbours use whole sectors on both sides.
+LoopShape gpu_loop_shape(const ir::Kernel& kernel, const std::vector<ir::Buffer>& buffers);
+
 /// The sensible tunings, the likeliest first.
 std::vector<GpuTuning> gpu_tunings(const ir::Kernel& kernel, const std::vector<ir::Buffer>& buffers,
                                    int multiprocessors);

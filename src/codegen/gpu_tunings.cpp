@@ -18,7 +18,7 @@ class TuningList {
  public:
   TuningList(const ir::Kernel& kernel, const std::vector<ir::Buffer>& buffers, int multiprocessors)
       : kernel_(kernel),
-        loop_(kernel, buffers),
+        loop_(gpu_loop_shape(kernel, buffers)),
         sizes_(sizes_of(loop_.outer_axes, kernel.domain)),
         results_(element_count(sizes_)),
         filling_threads_(256 * multiprocessors),
@@ -70,6 +70,10 @@ class TuningList {
     const int vector = result_vector();
     const bool is_large = results_ / vector >= filling_threads_;
     const bool tiles = is_large && sizes_.size() >= 2 && sizes_.back() % vector == 0;
+    if (tiles && loop_.read_axis) {
+      offer({.vector = vector / 2, .tile = widest_, .threads = 128});
+      offer({.vector = vector, .tile = 4, .threads = 128});
+    }
     const bool shares_much = tiles && loads_shared_by_tile() >= 3 && sizes_.end()[-2] >= 16;
     if (shares_much && results_ / vector >= 4 * filling_threads_)
       offer({.vector = vector, .tile = 4, .threads = 128});

@@ -34,6 +34,20 @@ bool reads_consecutively(const ir::Expr& reduction, const std::vector<ir::Buffer
   return consecutive;
 }
 
+/// Only where the axes on both sides are long enough to fill memory transactions.
+std::optional<int> transposed_axis(const ir::Kernel& kernel, const std::vector<int>& axes) {
+  constexpr std::int64_t kShortestSide = 16;
+  if (axes.empty() || kernel.domain[axes.back()] < kShortestSide) return {};
+  for (const ir::Expr& load : ir::loads_in({kernel.value})) {
+    const auto read = ir::as_strided(load.operand(0), kernel.domain);
+    if (!read || std::ranges::any_of(axes, [&](int axis) { return read->strides[axis] == 0; }))
+      continue;
+    const auto axis = std::ranges::find(axes, 1, [&](int each) { return read->strides[each]; });
+    if (axis < axes.end() - 1 && kernel.domain[*axis] >= kShortestSide) return *axis;
+  }
+  return {};
+}
+
 }  // namespace
 
 Shape sizes_of(const std::vector<int>& axes, const Shape& domain) {
@@ -77,7 +91,10 @@ LoopShape::LoopShape(const ir::Kernel& kernel, const std::vector<ir::Buffer>& bu
     rows_lie_side_by_side = !reduces_along_memory && !is_fastest;
     return;
   }
-  if (reductions.empty()) return;
+  if (reductions.empty()) {
+    read_axis = transposed_axis(kernel, outer_axes);
+    return;
+  }
   kind = Kind::reduction;
   reduction_length = ir::extent_of(reductions[0]);
   reduces_along_memory = reads_consecutively(reductions[0], buffers);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "ir/buffer.h"
 #include "ir/kernel.h"
 
@@ -25,6 +27,8 @@ struct LoopShape {
   bool reduces_along_memory = false;
   /// For Kind::row: it does not, and the result's fastest axis is no axis of a row.
   bool rows_lie_side_by_side = false;
+  /// For a Kind::map that transposes: the axis along which it reads consecutive addresses.
+  std::optional<int> read_axis;
   /// The size of the narrowest element that it loads or stores.
   int narrowest_bytes = 8;
 

@@ -43,6 +43,10 @@ Layers network(const std::string& kind) {
     return net.finish(
         net.apply(ir::Op::tanh, net.graph.slice(net.input("x", {301, 1003}), 1, 3, 1000)));
   }
+  if (kind == "transpose") {
+    const ir::Value pixels = net.input("x", {2, 61, 72, 43});
+    return net.finish(net.apply(ir::Op::tanh, net.graph.transpose(pixels, {0, 3, 1, 2})));
+  }
   if (kind == "matrix_vector") return net.finish(net.linear("fc", net.input("x", {2, 1032}), 37));
   if (kind == "short_rows") return net.finish(net.norm(net.input("x", {8451, 96})));
   if (kind == "wide_window") {
@@ -61,10 +65,10 @@ onnx::Binding binding_for(const Layers& net) {
   return binding;
 }
 
-const auto kNetworks =
-    testing::Values("transformer", "mobile", "permuted", "norm", "odd_norm", "norm_stored_twice",
-                    "long_softmax", "column_softmax", "misaligned_view", "matrix_vector",
-                    "image_mean", "depthwise", "strided_depthwise", "short_rows", "wide_window");
+const auto kNetworks = testing::Values(
+    "transformer", "mobile", "permuted", "norm", "odd_norm", "norm_stored_twice", "long_softmax",
+    "column_softmax", "misaligned_view", "matrix_vector", "image_mean", "depthwise",
+    "strided_depthwise", "short_rows", "wide_window", "transpose");
 
 class LoopsGpu : public testing::TestWithParam<const char*> {};
 
