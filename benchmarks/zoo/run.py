@@ -16,7 +16,7 @@ import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 from cases import ALL_CASES, HERE, WIDER_CASES, Case, Record, dynotune, export_missing
@@ -48,8 +48,15 @@ def tune(case: Case, budget: str, max_error: float) -> Record:
     limits = ["--max-error", f"rel_l2={max_error}", "--budget", budget]
     tuning = dynotune("tune", case.onnx, "-o", engine, *case.samples, *limits)
     record = {"budget": budget, "max_error": max_error, "tune_s": time.perf_counter() - start}
-    record |= {"trials": tuning["trials"], "route": tuning["best"]["route"]}
-    return record | {"tuned": bench(case, engine)}
+    return record | {"trials": tuning["trials"], "route": tuning["best"]["route"]}
+
+
+def tune_all(
+    cases: list[Case], budget: str, max_error: float, together: int
+) -> dict[Case, Future[Record]]:
+    """Returns when all have ended, so that the GPU is idle for the benchmarks."""
+    with ThreadPoolExecutor(together) as searches:
+        return {case: searches.submit(tune, case, budget, max_error) for case in cases}
 
 
 def best_ms(timing: Record) -> float:
@@ -113,6 +120,9 @@ def main() -> None:
     parser.add_argument("--route", default="", help="for the plain builds, as --route=...")
     parser.add_argument("--untuned", action="store_true", help="only the plain fp16 build")
     parser.add_argument("--budget", default="30s")
+    parser.add_argument(
+        "--together", type=int, default=1, metavar="N", help="searches that take turns on the GPU"
+    )
     parser.add_argument("--max-error", type=float, default=3e-3)
     parser.add_argument(
         "--fp8", action="append", default=[], metavar="CASE", help="also time it in fp8"
@@ -127,11 +137,15 @@ def main() -> None:
             exports = background.submit(export_missing, cases)
             peers = time_peers(cases)
             exports.result()
+        searches = tune_all(
+            [] if args.untuned else cases, args.budget, args.max_error, args.together
+        )
         for case in cases:
             record = {"case": case.name, "peer": peers[case.name]}
             try:
-                if not args.untuned:
-                    record |= tune(case, args.budget, args.max_error)
+                if case in searches:
+                    record |= searches[case].result() | {"together": args.together}
+                    record["tuned"] = bench(case, case.file("engine"))
                 for precision in ["fp16"] + ["fp8"] * (case.name in args.fp8):
                     record[precision] = bench(
                         case, case.onnx, "--precision", precision, "--route", args.route
