@@ -175,8 +175,9 @@ std::vector<Tactic> offer_plain(const TacticRequest& request) {
 /// total.
 std::vector<Tactic> offer_two_passes(const TacticRequest& request) {
   const Region& region = request.region;
+  const auto reduces = [](const ir::Store& store) { return store.value->reduce_depth > 0; };
   if (!region.is_loop() || region.kernel.value->reduce_depth != 1 ||
-      region.kernel.domain.size() > 8)
+      std::ranges::any_of(region.kernel.further_stores, reduces) || region.kernel.domain.size() > 8)
     return {};
   const codegen::LoopShape loop(region.kernel, region.buffers);
   const std::int64_t results = element_count(region.kernel.domain);

@@ -25,7 +25,7 @@ const Knob kChannels({
 });
 
 /// Whether `load` steps through memory with the second axis of `shape`, as with an image that is
-/// made of tokens.
+/// made of tokens, or of a transposed convolution's phases.
 bool runs_along_channels(const Expr& load, const Stage& source, const Shape& shape) {
   const Expr channel = ir::axis_variables(shape)[1];
   return std::ranges::any_of(
@@ -45,12 +45,14 @@ Order inherited_order(const Stages& stages, const Stage& stage) {
   }
   if (!largest.defined()) return {};
   const Stage& source = stages[largest->integer];
-  if (source.shape.size() < 4 && stage.shape.size() == 4 && stage.value->reduce_depth == 0 &&
+  const size_t rank = stage.shape.size();
+  const bool is_of_tokens = source.shape.size() < 4 && rank == 4;
+  if ((is_of_tokens || source.order == channels_last(rank)) && stage.value->reduce_depth == 0 &&
       runs_along_channels(largest, source, stage.shape))
-    return channels_last(4);
-  if (source.order.empty() || source.shape.size() != stage.shape.size()) return {};
+    return channels_last(rank);
+  if (source.order.empty() || source.shape.size() != rank) return {};
   // Each axis must come from the same axis, as in pointwise work, pooling, padding and joins.
-  for (size_t axis = 0; axis < stage.shape.size(); ++axis) {
+  for (size_t axis = 0; axis < rank; ++axis) {
     const std::uint64_t others = ((1ULL << ir::kMaxRank) - 1) & ~(1ULL << axis);
     if ((largest.operand(axis)->free_variables & others) != 0) return {};
   }

@@ -1,3 +1,6 @@
+#include <algorithm>
+#include <functional>
+
 #include "ir/transform.h"
 #include "passes/graph_passes.h"
 
@@ -14,6 +17,19 @@ const Knob kSplitReductions({
 
 constexpr std::int64_t kShortestSplit = 1 << 15;
 constexpr std::int64_t kMostResults = 256;
+
+/// The piece becomes the first axis: with channels last, neighbouring threads must take
+/// neighbouring channels.
+ir::Expr stored_by_piece(ir::Graph& graph, Shape shape, const ir::Expr& partial) {
+  ir::Index own = ir::axis_variables(shape);
+  std::ranges::rotate(own, own.end() - 1);
+  std::ranges::rotate(shape, shape.end() - 1);
+  const ir::Value stored = graph.map(partial->type, shape, [&](ir::Index at) {
+    std::ranges::rotate(at, at.begin() + 1);
+    return ir::substitute(partial, at);
+  });
+  return graph.at(stored, own);
+}
 
 }  // namespace
 
@@ -35,11 +51,7 @@ Replacements split_long_reductions(ir::Graph& graph, Choices& choices) {
       }
       const std::int64_t piece = choices.number(kSplitReductions);
       return ir::in_two_passes(part, shape, ceil_div(ir::extent_of(part), piece), piece,
-                               [&](const Shape& pieces, const ir::Expr& partial) {
-                                 const ir::Value stored = graph.map(
-                                     part->type, pieces, [&](const ir::Index&) { return partial; });
-                                 return graph.at(stored, ir::axis_variables(pieces));
-                               });
+                               std::bind_front(stored_by_piece, std::ref(graph)));
     });
     if (split.same_as(whole)) continue;
     replacements[value] =

@@ -50,7 +50,7 @@ class MomentSplitter {
     const Readers readers(graph_);
     for (int number = 0, count = graph_.size(); number < count; ++number) {
       const auto value = static_cast<Value>(number);
-      has_channels_last_.push_back(follows_convolution(value));
+      has_channels_last_.push_back(has_channels_last(value));
       const auto* map = graph_[value].as<ir::Map>();
       if (map != nullptr && map->body->reduce_depth == 1 && readers.is_live(value) &&
           !graph_[value].is_constant)
@@ -60,11 +60,17 @@ class MomentSplitter {
   }
 
  private:
-  bool follows_convolution(Value value) const {
+  /// Whether its second axis will be the fastest in memory. Tokens that a convolution made have
+  /// their channels there too, but as their last axis.
+  bool has_channels_last(Value value) const {
     const ir::Node& node = graph_[value];
-    if (node.as<ir::Map>() == nullptr) return node.as<ir::Conv>() != nullptr;
-    return std::ranges::any_of(node.inputs, [&](Value input) {
-      return has_channels_last_[static_cast<size_t>(input)] && graph_[input].shape.size() > 2;
+    if (node.as<ir::Map>() == nullptr || node.shape.size() < 3)
+      return node.as<ir::Conv>() != nullptr;
+    const Expr channel = ir::axis_variables(node.shape)[1];
+    return std::ranges::any_of(ir::loads_in({body_at(graph_, value, {})}), [&](const Expr& load) {
+      if (has_channels_last_[load->integer]) return load.operand(1).depends_on(channel);
+      return load->operands.size() == 3 && node.shape.size() == 4 &&
+             load.operand(2).same_as(channel);
     });
   }
 
@@ -161,18 +167,23 @@ class MomentSplitter {
     const ir::Graph& graph;
     Shape domain;
     std::int64_t channels;
+    /// Of one result, unless a range leaves that open.
+    std::optional<std::int64_t> terms;
     Value counts;
     Value means;
     Value squares;
 
+    Expr first() const { return ir::flatten(ir::axis_variables(domain), domain) * channels; }
     Expr merged(const std::function<Expr(const ir::Index&)>& term) const {
-      const Expr first = ir::flatten(ir::axis_variables(domain), domain) * channels;
       return ir::reduce(Op::add, {graph[means].shape[0], channels},
-                        [&](const ir::Index& at) { return term({at[0], first + at[1]}); });
+                        [&](const ir::Index& at) { return term({at[0], first() + at[1]}); });
     }
+    /// Around the first piece's mean, or a long sum would lose digits to a large one.
     Expr total() const {
-      return merged(
-          [&](const ir::Index& at) { return graph.at(counts, {at[0]}) * graph.at(means, at); });
+      const Expr pivot = graph.at(means, {0, first()});
+      const auto count = [&](const ir::Index& at) { return graph.at(counts, {at[0]}); };
+      return pivot * (terms ? static_cast<double>(*terms) : merged(count)) +
+             merged([&](const ir::Index& at) { return count(at) * (graph.at(means, at) - pivot); });
     }
     Expr squared_deviations(const Expr& mean) const {
       return merged([&](const ir::Index& at) {
@@ -227,6 +238,7 @@ class MomentSplitter {
     return {graph_,
             domain,
             channels,
+            ir::is_always(sum.counts) ? std::optional(sum.length()) : std::nullopt,
             counts,
             stored(pivot + offset * share),
             stored(ir::max(squares - offset * offset * share, 0))};

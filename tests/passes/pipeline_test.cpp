@@ -205,7 +205,7 @@ TEST(Passes, ALongSumIsDoneInPieces) {
   Layers net;
   net.finish(net.mean(net.apply(ir::Op::abs, net.input("x", {2, 40000}))));
   const Program program = lowered(net, "");
-  EXPECT_THAT(work_of(program), ElementsAre("reduce 2x1x10", "reduce 2x1"));
+  EXPECT_THAT(work_of(program), ElementsAre("reduce 10x2x1", "reduce 2x1"));
   EXPECT_LT(error_of(program, net), 1e-5);
 }
 

@@ -1,6 +1,7 @@
 """Norms over pixels and over channels, in each layout and spelling, against float64."""
 
 import json
+import re
 
 import dynotune
 import numpy as np
@@ -29,6 +30,10 @@ SPELLINGS = {
 }
 WEIGHTS = {
     "w": RANDOM.standard_normal((CHANNELS, 8, 1, 1), np.float32),
+    "patches": RANDOM.standard_normal((1088, 8, 2, 2), np.float32),
+    "wide_scale": np.ones(1088, np.float32),
+    "by_token": np.array([0, 0, -1]),
+    "phases": RANDOM.standard_normal((8, CHANNELS, 4, 4), np.float32),
     "ones": np.ones(CHANNELS, np.float32),
     "zeros": np.zeros(CHANNELS, np.float32),
     "four_ones": np.ones(4, np.float32),
@@ -108,10 +113,44 @@ def test_planar_channels(device, shape):
     np.testing.assert_allclose(y, powers / powers.sum(1, keepdims=True), atol=1e-4)
 
 
+def inspected(model, folder, *flags):
+    onnx.save(model, folder / "norm.onnx")
+    plan = ["--device=offline:sm_90", "--precision=fp16", "--shape=x=2x8x64x64"]
+    return command(folder, "inspect", "norm.onnx", *plan, *flags).stdout
+
+
+def work_of(model, folder):
+    (plan,) = json.loads(inspected(model, folder, "--json"))["plans"]
+    return [step["work"] for step in plan["steps"]]
+
+
+def test_a_wide_layer_norm_of_patches_is_one_kernel(tmp_path):
+    model = model_of("""c = Conv<strides=[2,2]>(x, patches)  f = Reshape(c, by_token)
+        t = Transpose<perm=[0,2,1]>(f)  a = Tanh(t)  y = LayerNormalization(a, wide_scale)""")
+    assert [work for work in work_of(model, tmp_path) if not work.startswith("conv")] == [
+        "reduce 2x1024x1088"
+    ]
+
+
+def test_a_norm_reads_neighbouring_channels_of_a_transposed_convolution(tmp_path):
+    model = model_of("""c = ConvTranspose<strides=[2,2], pads=[1,1,1,1]>(x, phases)
+        n = InstanceNormalization(c, ones, zeros)  y = GlobalMaxPool(n)""")
+    stages = inspected(model, tmp_path, "--dump-after=choose_layouts")
+    channels = re.findall(r"%\d+\[i0, ([^,]*% 2[^,]*),", stages)
+    assert channels
+    assert all(re.search(r"(?<!\*)i1", each) for each in channels)
+
+
+def test_a_mean_over_many_pixels(device):
+    x = RANDOM.standard_normal((2, 8, 190, 181), np.float32) + 1
+    model = model_of("c = Conv(x, w)  y = GlobalAveragePool(c)")
+    y = dynotune.build(model, device=device, inputs={"x": x}).run({"x": x})["y"]
+    means = x.mean((2, 3), np.float64) @ WEIGHTS["w"][:, :, 0, 0].T
+    np.testing.assert_allclose(y[:, :, 0, 0], means, atol=2e-5)
+
+
 @pytest.mark.parametrize("spelling", SPELLINGS)
 def test_a_gpu_reads_the_pixels_twice(tmp_path, spelling):
-    onnx.save(after_convolution(spelling), tmp_path / "norm.onnx")
-    flags = ["--device=offline:sm_90", "--precision=fp16", "--shape=x=2x8x64x64", "--json"]
-    (plan,) = json.loads(command(tmp_path, "inspect", "norm.onnx", *flags).stdout)["plans"]
-    pieces, _, result = (step["work"].split()[-1] for step in plan["steps"][1:])
+    steps = work_of(after_convolution(spelling), tmp_path)
+    pieces, _, result = (work.split()[-1] for work in steps[1:])
     assert (pieces, result) == ("32x80", "2x40x64x64")

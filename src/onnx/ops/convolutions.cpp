@@ -45,7 +45,8 @@ Window transposed_window(const Node& node) {
 }
 
 /// Each phase of the stride is an ordinary convolution with every stride-th tap. One convolution
-/// computes all the phases as channels, and a view interleaves them.
+/// computes all the phases as channels, and a view interleaves them. A phase's channels stay side
+/// by side, so that whatever reads the view loads vectors.
 Results lower_conv_transpose(Node& node) {
   ir::Graph& graph = node.graph;
   const Shape x = node.shape_of_least_rank(0, 3);
@@ -73,13 +74,13 @@ Results lower_conv_transpose(Node& node) {
     skipped.push_back(reach - plain.pads_before.back());
   }
   const Value weights = graph.map(common_type(node, {0, 1}), filter, [&](const Index& at) {
-    const Index channel = unflatten(at[0], joined({groups, w[1]}, window.strides));
-    Index source{channel[0] * filter[1] + at[1], channel[1]};
+    const Index channel = unflatten(at[0], joined(joined({groups}, window.strides), {w[1]}));
+    Index source{channel[0] * filter[1] + at[1], channel.back()};
     Expr exists = always();
     for (size_t axis = 0; axis < axes; ++axis) {
       const std::int64_t gap = window.dilations[axis] / plain.dilations[axis];
       const Expr offset =
-          (filter[axis + 2] - 1 - at[axis + 2]) * window.strides[axis] + channel[axis + 2];
+          (filter[axis + 2] - 1 - at[axis + 2]) * window.strides[axis] + channel[axis + 1];
       source.push_back(floor_div(offset, gap));
       exists = exists && equal(floor_mod(offset, gap), 0) && source.back() < window.size[axis];
     }
@@ -95,12 +96,13 @@ Results lower_conv_transpose(Node& node) {
   const Value by_phase =
       graph.conv(zero_padded(node, input, joined({0, 0}, plain.pads_after)), weights, plain);
   const Value image = node.ranges.map(node.float_type(0), shape, [&](Index at) {
+    Expr phase = floor_div(at[1], w[1]);
     for (size_t axis = 0; axis < axes; ++axis) {
       const Expr position = at[axis + 2] + window.before[axis];
-      at[1] = at[1] * window.strides[axis] + floor_mod(position, window.strides[axis]);
+      phase = phase * window.strides[axis] + floor_mod(position, window.strides[axis]);
       at[axis + 2] = floor_div(position, window.strides[axis]) - skipped[axis];
     }
-    return graph.at(by_phase, at);
+    return graph.at(by_phase, with(at, 1, phase * w[1] + floor_mod(at[1], w[1])));
   });
   return with_bias(node, image, 2);
 }
