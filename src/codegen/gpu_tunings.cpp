@@ -71,7 +71,7 @@ class TuningList {
     const bool is_large = results_ / vector >= filling_threads_;
     const bool tiles = is_large && sizes_.size() >= 2 && sizes_.back() % vector == 0;
     if (tiles && loop_.read_axis) {
-      offer({.vector = vector / 2, .tile = widest_, .threads = 128});
+      offer({.vector = std::min(vector, 4), .tile = widest_, .threads = 128});
       offer({.vector = vector, .tile = 4, .threads = 128});
     }
     const bool shares_much = tiles && loads_shared_by_tile() >= 3 && sizes_.end()[-2] >= 16;
@@ -178,6 +178,12 @@ class TuningList {
     };
     const bool has_many_rows = results_ * 32 >= filling_threads_;
     const int in_registers = power_of_two_above(ceil_div(loop_.reduction_length, 32), 1024);
+    // Such as a pixel's classes. With no wide vectors, a warp would mostly pass terms round.
+    if (vector < 4 && results_ >= filling_threads_ && loop_.reduction_length <= 256) {
+      const int terms = loop_.kind == LoopShape::Kind::row ? 8 : 32;
+      const int share = power_of_two_above(ceil_div(loop_.reduction_length, terms), 32);
+      offer({.vector = share > 1 ? vector : 1, .share = share});
+    }
     // Short rows are quickest with a few vectors for each thread, and no thread idle.
     const std::int64_t vectors = loop_.reduction_length / vector;
     int even = static_cast<int>(ir::alignment_of(vectors, 32));

@@ -47,6 +47,8 @@ Layers network(const std::string& kind) {
     const ir::Value pixels = net.input("x", {2, 61, 72, 43});
     return net.finish(net.apply(ir::Op::tanh, net.graph.transpose(pixels, {0, 3, 1, 2})));
   }
+  if (kind == "class_softmax") return net.finish(net.graph.softmax(net.input("x", {34001, 21}), 1));
+  if (kind == "class_mean") return net.finish(net.mean(net.input("x", {34001, 38})));
   if (kind == "matrix_vector") return net.finish(net.linear("fc", net.input("x", {2, 1032}), 37));
   if (kind == "short_rows") return net.finish(net.norm(net.input("x", {8451, 96})));
   if (kind == "wide_window") {
@@ -68,7 +70,7 @@ onnx::Binding binding_for(const Layers& net) {
 const auto kNetworks = testing::Values(
     "transformer", "mobile", "permuted", "norm", "odd_norm", "norm_stored_twice", "long_softmax",
     "column_softmax", "misaligned_view", "matrix_vector", "image_mean", "depthwise",
-    "strided_depthwise", "short_rows", "wide_window", "transpose");
+    "strided_depthwise", "short_rows", "wide_window", "transpose", "class_softmax", "class_mean");
 
 class LoopsGpu : public testing::TestWithParam<const char*> {};
 
