@@ -73,6 +73,7 @@ std::vector<KernelCase> kernel_cases() {
        ConvCase{{2, 64, 21, 37}, {128, 16, 3, 3}, 1, 2, relu, planar_float, 2}.region(), 4},
       {"grouped_line_conv", ConvCase{{2, 48, 300}, {32, 24, 5}, 1, 2, bias}.region(), 4},
       {"conv_to_colours", ConvCase{{1, 16, 40, 70}, {3, 16, 3, 3}, 1, 1, bias}.region(), 4},
+      {"deep_conv_to_colours", ConvCase{{1, 40, 19, 37}, {3, 40, 7, 7}, 1, 3, bias}.region(), 4},
       {"odd_grouped_conv", ConvCase{{1, 198, 5, 5}, {132, 3, 3, 3}, 1, 1}.region()},
       {"few_groups", ConvCase{{1, 30, 6, 6}, {50, 3, 3, 3}, 1, 1}.region()},
       {"line_conv", ConvCase{{2, 20, 90}, {16, 20, 5}, 1, 2}.region()},

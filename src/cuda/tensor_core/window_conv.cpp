@@ -141,10 +141,11 @@ std::set<std::pair<std::int64_t, std::int64_t>> image_tiles(const Product& produ
 }
 
 bool suits_window_kernel(const Product& product) {
-  constexpr std::int64_t kDeepest = 1024;
+  // The steps are written out, with an instruction for every eight filters.
+  const std::int64_t deepest = product.bundle_columns == 8 ? 8192 : 1024;
   return product.channels % 8 == 0 && product.bundle_columns % 8 == 0 &&
          (product.bundles == 1 || product.bundles * product.bundle_columns == product.columns) &&
-         product.channels * product.taps() <= kDeepest &&
+         product.channels * product.taps() <= deepest &&
          product.images * product.y.input * product.x.input < 1 << 30;
 }
 
