@@ -156,15 +156,28 @@ TEST(Yardsticks, FindASmallGainOnADeviceThatHasSlowedDownByMore) {
 }
 
 TEST(Yardsticks, OneThatIsDisturbedGivesNoLatencyThatNothingRanAt) {
-  for (const double disturbance : {10.0, 0.1}) {
+  for (const double disturbance : {10.0, 0.6}) {
     DriftingDevice device;
     Yardsticks yardsticks;
     const auto first = std::make_shared<FakeRunner>(device, 1, 1);
     yardsticks.time(first, "", 0);
     first->latency = disturbance;
-    EXPECT_DOUBLE_EQ(yardsticks.time(std::make_shared<FakeRunner>(device, 0.9, 1), "", 1).latency,
-                     0.9);
+    const double latency = 0.9 * std::min(disturbance, 1.0);
+    const auto second = std::make_shared<FakeRunner>(device, latency, 1);
+    EXPECT_DOUBLE_EQ(yardsticks.time(second, "", 1).latency, latency);
   }
+}
+
+TEST(Yardsticks, ALoserStaysOneIfTheBestWasTimedUnderADisturbance) {
+  DriftingDevice device{.slowdown = 1.5};
+  Yardsticks yardsticks;
+  const auto time = [&](double truly, double to_beat) {
+    return yardsticks.time(std::make_shared<FakeRunner>(device, truly, 1), "", to_beat).latency;
+  };
+  const double best = time(1, 0);
+  device.slowdown = 1;
+  EXPECT_NEAR(time(1.2, best) / best, 1.2, 1e-9);
+  EXPECT_DOUBLE_EQ(time(0.95, best), 0.95);
 }
 
 TEST(Yardsticks, KeepOneScaleWhenTheClockChangesBetweenPrecisions) {

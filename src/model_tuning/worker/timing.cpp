@@ -70,7 +70,10 @@ std::optional<Speed> time_in_turns(Runner& runner, Runner& yardstick, double yar
     append(all, own);
   }
   const double correction = trimmed_mean(estimates).value / median(all);
-  if (ratio_between(correction, 1) > kLargestDrift) return std::nullopt;
+  // If the best so far was timed under a disturbance, a loser's own time would pass for a gain.
+  const bool would_pass_for_best =
+      median(all) < latency_to_beat && median(all) * correction >= latency_to_beat;
+  if (ratio_between(correction, 1) > kLargestDrift && !would_pass_for_best) return std::nullopt;
   return summarize(all, correction);
 }
 
