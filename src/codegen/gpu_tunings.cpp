@@ -78,20 +78,12 @@ class TuningList {
     if (shares_much && results_ / vector >= 4 * filling_threads_)
       offer({.vector = vector, .tile = 4, .threads = 128});
     // With few threads, the time is that of one thread's chain of slow functions.
-    if (results_ <= 2 * filling_threads_ && functions_per_result() >= 3)
+    if (results_ <= 2 * filling_threads_ && ir::functions_in(kernel_.value) >= 3)
       offer({.vector = results_ <= filling_threads_ / 2 ? 1 : std::min(vector, 2)});
     offer({.vector = vector, .threads = is_large ? 256 : 128});
     if (results_ < 4096) return;
     offer({.vector = vector / 2, .threads = 256});
     if (tiles) offer({.vector = vector, .tile = 2, .threads = 256});
-  }
-
-  int functions_per_result() const {
-    int count = 0;
-    ir::visit({kernel_.value}, [&](const ir::Expr& part) {
-      count += ir::kind_of(part->op) == ir::OpKind::function ? 1 : 0;
-    });
-    return count;
   }
 
   /// Such as a norm's statistics, scale and bias, which outweigh the element that they apply to.

@@ -168,6 +168,12 @@ Expr with_operands(const Expr& like, std::vector<Expr> operands) {
   }
 }
 
+int functions_in(const Expr& expr) {
+  int count = 0;
+  visit({expr}, [&](const Expr& part) { count += kind_of(part->op) == OpKind::function ? 1 : 0; });
+  return count;
+}
+
 Expr in_two_passes(const Expr& reduction, Shape domain, std::int64_t pieces, std::int64_t length,
                    const std::function<Expr(const Shape&, const Expr&)>& store) {
   const Op op = combiner_of(reduction);

@@ -36,6 +36,9 @@ inline Expr term_of(const Expr& reduction, const Expr& position) {
   return substitute(reduction.operand(1), reduction.operand(0), position);
 }
 
+/// How many of its distinct parts are functions, such as exp or tanh.
+int functions_in(const Expr& expr);
+
 /// `reduction`, which is over axis_variables(domain), as the total of so many `pieces` of `length`
 /// terms. `store` gets the pieces' results, with the piece as one more axis, and returns their
 /// load.

@@ -46,15 +46,10 @@ std::set<Value> maps_after(const ir::Graph& graph, const Readers& readers, Value
 
 /// An activation that is spelled out reads its input several times.
 bool has_activation(const ir::Graph& graph, const Readers& readers, Value product) {
-  bool has_function = false;
-  for (const Value each : maps_after(graph, readers, product)) {
-    if (const auto* map = graph[each].as<ir::Map>()) {
-      ir::visit({map->body}, [&](const Expr& part) {
-        has_function |= ir::kind_of(part->op) == ir::OpKind::function;
-      });
-    }
-  }
-  return has_function;
+  return std::ranges::any_of(maps_after(graph, readers, product), [&](Value each) {
+    const auto* map = graph[each].as<ir::Map>();
+    return map != nullptr && ir::functions_in(map->body) > 0;
+  });
 }
 
 /// Nothing if merging would cost the product an epilogue beyond its bias.
