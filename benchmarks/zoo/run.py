@@ -15,7 +15,7 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
@@ -51,12 +51,17 @@ def tune(case: Case, budget: str, max_error: float) -> Record:
     return record | {"trials": tuning["trials"], "route": tuning["best"]["route"]}
 
 
-def tune_all(
+def tuned_in_rounds(
     cases: list[Case], budget: str, max_error: float, together: int
-) -> dict[Case, Future[Record]]:
-    """Returns when all have ended, so that the GPU is idle for the benchmarks."""
-    with ThreadPoolExecutor(together) as searches:
-        return {case: searches.submit(tune, case, budget, max_error) for case in cases}
+) -> Iterator[tuple[Case, Future[Record]]]:
+    """A round is given once all its searches have ended, so that the GPU is idle for timing."""
+    for start in range(0, len(cases), together):
+        with ThreadPoolExecutor(together) as pool:
+            searches = [
+                (case, pool.submit(tune, case, budget, max_error))
+                for case in cases[start : start + together]
+            ]
+        yield from searches
 
 
 def best_ms(timing: Record) -> float:
@@ -137,14 +142,12 @@ def main() -> None:
             exports = background.submit(export_missing, cases)
             peers = time_peers(cases)
             exports.result()
-        searches = tune_all(
-            [] if args.untuned else cases, args.budget, args.max_error, args.together
-        )
-        for case in cases:
+        tuned = tuned_in_rounds(cases, args.budget, args.max_error, args.together)
+        for case, search in [(each, None) for each in cases] if args.untuned else tuned:
             record = {"case": case.name, "peer": peers[case.name]}
             try:
-                if case in searches:
-                    record |= searches[case].result() | {"together": args.together}
+                if search is not None:
+                    record |= search.result() | {"together": args.together}
                     record["tuned"] = bench(case, case.file("engine"))
                 for precision in ["fp16"] + ["fp8"] * (case.name in args.fp8):
                     record[precision] = bench(
