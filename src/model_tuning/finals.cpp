@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "model_tuning/measurements.h"
+#include "model_tuning/plain_fp16.h"
 #include "model_tuning/route_space.h"
 
 namespace dynotune::model_tuning {
@@ -61,6 +62,7 @@ Verdict run_finals(Study& study, Trials& trials, bool has_held_out, FinalOptions
     study.note("failed_on_held_out", options.excluded);
   }
   options.excluded.merge(repeated_trials(study));
+  options.rival = plain_fp16_to_time_again(study);
   const auto remeasure = [&](const Trial& trial) {
     Outcome outcome = has_held_out ? trials.check_all_samples(trial) : Outcome();
     if (!outcome.ok()) return outcome;

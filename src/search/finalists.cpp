@@ -62,14 +62,23 @@ class Final {
     return numbered(recorded->number);
   }
 
+  std::vector<Trial> finalists() {
+    const size_t count = std::min(options_.finalists, uses_energy() ? kEnergyFinalists : SIZE_MAX);
+    std::vector<Trial> best = best_trials(trials_, goal_, std::max<size_t>(count, 1));
+    if (!options_.rival || best.size() < 2) return best;
+    const Trial& rival = numbered(*options_.rival);
+    if (goal_.accepts(rival) && std::ranges::count(best, rival.number, &Trial::number) == 0)
+      best.back() = rival;
+    return best;
+  }
+
   /// The default comes first, if it can be compared at all.
   void choose_entrants() {
     entrants_.clear();
     const std::optional<Trial> base = baseline();
     has_baseline_ = base && is_comparable(*base);
     if (has_baseline_) entrants_.push_back(&numbered(base->number));
-    const size_t count = std::min(options_.finalists, uses_energy() ? kEnergyFinalists : SIZE_MAX);
-    for (const Trial& trial : best_trials(trials_, goal_, std::max<size_t>(count, 1))) {
+    for (const Trial& trial : finalists()) {
       const bool is_default = has_baseline_ && trial.number == base->number;
       if (!is_default && is_comparable(trial)) entrants_.push_back(&numbered(trial.number));
     }

@@ -25,6 +25,8 @@ struct FinalOptions {
   /// Slow samples get fewer rounds, to stay within this.
   double most_seconds = INFINITY;
   double min_gain = ComparisonOptions().min_gain;
+  /// A trial that takes the last of several places whatever its rank, if it meets the limits.
+  std::optional<int> rival;
 };
 
 /// The trials carry the medians of their fresh samples.

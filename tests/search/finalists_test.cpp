@@ -50,6 +50,22 @@ TEST(Finalists, OneThatFailsOrBreaksALimitMakesRoom) {
   EXPECT_THROW(final_of({4, 1}, {4, 3}, limit), LimitsNotMet);
 }
 
+TEST(Finalists, ARivalThatWasTimedTooSlowStillWins) {
+  const std::vector<double> searched{9, 5, 2, 2.1, 2.2};
+  const std::vector<double> truly{9, 1.5, 2, 2.1, 2.2};
+  EXPECT_EQ(final_of(searched, truly, {}, {.finalists = 3}).best.number, 2);
+  EXPECT_EQ(final_of(searched, truly, {}, {.finalists = 3, .rival = 1}).best.number, 1);
+}
+
+TEST(Finalists, ARivalDisplacesNeitherTheBestNorAnyoneWhenItIsOut) {
+  const std::vector<double> searched{9, 5, 2, 2.1};
+  const std::vector<double> truly{9, 5, 2, 1.5};
+  EXPECT_EQ(final_of(searched, truly, {}, {.finalists = 1, .rival = 1}).best.number, 2);
+  const FinalOptions options{.finalists = 2, .rival = 1};
+  EXPECT_EQ(final_of(searched, truly, {Limit::parse("time<=4")}, options).best.number, 3);
+  EXPECT_EQ(final_of(searched, {9, 0, 2, 1.5}, {}, options).best.number, 3);
+}
+
 TEST(Finalists, WithNoTimeLeftAComparisonTakesTheFewestRounds) {
   const auto sample = [](size_t entrant) { return entrant == 0 ? 2.0 : 1.0; };
   const Comparison comparison = compare_interleaved(2, sample, {.most_seconds = -1});
