@@ -82,7 +82,7 @@ class NormFolder {
   /// Returns the regions that make the readers' new constants.
   std::vector<PlacedRegion> fold(PlacedRegion& maker) {
     const std::int64_t bands = norm_.width / BandSums::kWidth;
-    const bool needs_elements = norm_.needs_elements(nest_.region.kernel.value);
+    const bool needs_elements = norm_.needs_elements();
     const int kinds = needs_elements ? 2 : 1;
     const int sums = add_buffer(ir::BufferRole::scratch,
                                 program_.buffers[input_].count / BandSums::kWidth * kinds);
@@ -94,8 +94,8 @@ class NormFolder {
         return ir::load(own, DType::f32, {(first + band) * kinds + kind});
       });
     };
-    of_row_ = norm_.with_sums(norm_.of_row, total(kinds - 1), total(0));
-    value_ = norm_.with_sums(nest_.region.kernel.value, total(kinds - 1), total(0));
+    of_row_ = norm_.factor_from(total(kinds - 1), total(0));
+    value_ = norm_.value_from(total(kinds - 1), total(0));
     for (PlacedRegion& placed : program_.regions) {
       if (reads_result(placed)) fold_into(placed);
     }

@@ -39,6 +39,12 @@ std::optional<RowSum> kind_of_sum(const RowNorm& norm, const Expr& sum) {
   return {};
 }
 
+/// The share of a row's squares that fp32 can lose in adding them up, within bands and then across.
+/// A row that varies by less spans only a few values of fp16.
+double noise_of_sums(std::int64_t width) {
+  return (16 + static_cast<double>(width) / BandSums::kWidth) * 0x1p-24;
+}
+
 class NormParser {
  public:
   NormParser(const Region& region, RowNorm norm)
@@ -109,27 +115,35 @@ std::optional<RowNorm> RowNorm::of(const Region& region) {
                                                       : std::nullopt;
 }
 
-bool RowNorm::needs_elements(const Expr& expr) const {
-  bool is_needed = false;
-  ir::visit({without_rounding(expr)}, [&](const Expr& part) {
+bool RowNorm::needs_elements() const {
+  bool is_needed = is_centred;
+  ir::visit({of_row}, [&](const Expr& part) {
     is_needed |= part->op == Op::reduce && kind_of_sum(*this, part) != RowSum::squares;
   });
   return is_needed;
 }
 
-Expr RowNorm::with_sums(const Expr& expr, const Expr& elements, const Expr& squares) const {
+Expr RowNorm::factor_from(const Expr& elements, const Expr& squares) const {
+  const Expr centred_squares = squares - elements * elements / static_cast<double>(width);
   const std::function<Expr(const Expr&)> put_in = [&](const Expr& part) {
     if (part->reduce_depth == 0) return part;
     if (part->op == Op::reduce) {
       const RowSum kind = kind_of_sum(*this, part).value();
       if (kind != RowSum::centred_squares) return kind == RowSum::elements ? elements : squares;
-      return ir::max(squares - elements * elements / static_cast<double>(width), 0);
+      return is_centred ? centred_squares : ir::max(centred_squares, 0);
     }
     std::vector<Expr> operands;
     for (const Expr& operand : part->operands) operands.push_back(put_in(operand));
     return ir::with_operands(part, std::move(operands));
   };
-  return put_in(without_rounding(expr));
+  if (!is_centred) return put_in(of_row);
+  // Rounding leaves a trace of the mean, which the huge factor of a constant row would magnify.
+  return select(centred_squares < squares * noise_of_sums(width), 0.0, put_in(of_row));
+}
+
+Expr RowNorm::value_from(const Expr& elements, const Expr& squares) const {
+  const Expr centred = is_centred ? input - elements / static_cast<double>(width) : input;
+  return centred * factor_from(elements, squares) * of_column + offset;
 }
 
 }  // namespace dynotune::passes

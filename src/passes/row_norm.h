@@ -21,10 +21,12 @@ struct RowNorm {
 
   static std::optional<RowNorm> of(const Region& region);
 
-  /// Whether `expr` needs the plain sum of the row, beside that of its squares.
-  bool needs_elements(const ir::Expr& expr) const;
-  /// `expr`, with the row's sums put in for its reductions.
-  ir::Expr with_sums(const ir::Expr& expr, const ir::Expr& elements, const ir::Expr& squares) const;
+  /// Whether it needs the plain sum of the row, beside that of its squares.
+  bool needs_elements() const;
+  /// `of_row` from those sums. Zero for a centred row that does not vary.
+  ir::Expr factor_from(const ir::Expr& elements, const ir::Expr& squares) const;
+  /// The whole norm from them.
+  ir::Expr value_from(const ir::Expr& elements, const ir::Expr& squares) const;
 };
 
 }  // namespace dynotune::passes

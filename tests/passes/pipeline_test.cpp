@@ -43,6 +43,21 @@ TEST(Passes, ANormFoldsIntoTheProductsAroundIt) {
   EXPECT_LT(error_of(program, net), 2e-3);
 }
 
+TEST(Passes, AFoldedNormOfConstantRowsIsItsOffset) {
+  for (const std::int64_t width : {64, 768, 4096}) {
+    Layers net;
+    const ir::Value varying = net.graph.matmul(net.input("x", {24, 8}), net.weight({8, width}));
+    net.inputs["x"] = Tensor(DType::f32, {24, 8});
+    const ir::Value levels = net.apply(ir::Op::mul, net.input("levels", {24, 1}), 50.0);
+    const ir::Value normed = net.norm(net.apply(ir::Op::add, varying, levels));
+    net.finish(net.apply(ir::Op::add,
+                         net.linear("down", net.gelu(net.linear("up", normed, 8)), width), normed));
+    const Program program = lowered(net, "-precision=fp16 -fuse:norm=on");
+    EXPECT_THAT(work_of(program), testing::Not(Contains(HasSubstr("reduce")))) << width;
+    EXPECT_LT(error_of(program, net), 2e-3) << width;
+  }
+}
+
 TEST(Passes, MomentsOverPixelsAreOnePassAndOneMerge) {
   const Layers net = norm_over_pixels();
   const Program program = lowered(net, "");

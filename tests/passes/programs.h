@@ -33,6 +33,14 @@ inline std::vector<std::string> work_of(const Program& program) {
   return work;
 }
 
+/// Its fp16 operands are rounded, as a device would pack them.
+inline ir::Kernel rounding_loop(Region region) {
+  for (Operand& operand : region.operands) {
+    if (operand.type == DType::f16) operand.element = cast(operand.element, operand.type);
+  }
+  return region.as_loop();
+}
+
 inline TensorMap outputs_of(const Program& program, const Layers& net) {
   std::vector<Tensor> tensors;
   for (const ir::Buffer& buffer : program.buffers) {
@@ -55,7 +63,7 @@ inline TensorMap outputs_of(const Program& program, const Layers& net) {
         std::memcpy(tensors[buffer].mutable_data(), place, tensors[buffer].bytes().size());
       own.push_back(tensors[buffer]);
     }
-    const ir::Kernel kernel = placed.region.as_loop();
+    const ir::Kernel kernel = rounding_loop(placed.region);
     ir::evaluate_kernel(kernel, own);
     if (placed.region.band_sums) ir::evaluate_kernel(placed.region.band_summing(), own);
     for (const ir::Store& store : kernel.stores()) {

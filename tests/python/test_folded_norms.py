@@ -25,7 +25,7 @@ NORMS = {
 ON_GPU = pytest.mark.parametrize("device", [pytest.param("cuda", id="gpu")], indirect=True)
 
 
-def block(norm, residual, outputs="y"):
+def block(norm, residual, outputs="y", spread=0.3):
     """`residual` is `s` in a model that normalises before its layers, and `n` after."""
     model = parser.parse_model(f"""<ir_version: 11, opset_import: ["" : 23]>
         g (float[batch,length,{WIDTH}] x) => ({outputs})
@@ -37,7 +37,7 @@ def block(norm, residual, outputs="y"):
     shapes = {"enter": (WIDTH, WIDTH), "up": (WIDTH, 200), "down": (200, WIDTH), "bias": (200,)}
     weights = {name: random.normal(0, 0.08, shape) for name, shape in shapes.items()}
     # A mean of several deviations, which the centred weights must cancel.
-    weights |= {"far": random.normal(3, 0.3, WIDTH), "shift": random.normal(0, 0.5, WIDTH)}
+    weights |= {"far": random.normal(3, spread, WIDTH), "shift": random.normal(0, 0.5, WIDTH)}
     weights["scale"] = random.uniform(0.2, 2, WIDTH)
     model.graph.initializer.extend(
         numpy_helper.from_array(np.float32(values), name) for name, values in weights.items()
@@ -83,6 +83,18 @@ def test_any_tactic_runs_a_folded_norm(device, norm, residual, tactic):
         model, device=device, precision="fp16", route=route, dims={"batch": "3", "length": "77"}
     )
     assert_agrees(engine, model, [(3, 77), (40, 1000)])
+
+
+@ON_GPU
+@pytest.mark.parametrize("tactic", ["wgmma", "direct", "cublaslt"])
+def test_a_constant_row_is_normalised_to_the_shift(device, tactic):
+    model = block("layer", "n", spread=0)
+    route = f"-fuse:norm=on -build:effort=0 -tactic={tactic}"
+    inputs = {"x": np.zeros((3, 77, WIDTH), np.float32)}
+    dims = {"batch": "3", "length": "77"}
+    engine = dynotune.build(model, device=device, precision="fp16", route=route, dims=dims)
+    expected = onnxruntime.InferenceSession(model.SerializeToString()).run(None, inputs)[0]
+    assert np.linalg.norm(engine.run(inputs)["y"] - expected) < 2e-3 * np.linalg.norm(expected)
 
 
 @ON_GPU
