@@ -52,10 +52,11 @@ def kinds_of_steps(model, folder, *flags):
     return [step["work"].split()[0] for step in plan["steps"]]
 
 
-def assert_agrees(engine, model, shapes):
+def assert_agrees(engine, model, shapes, deviation=1):
     peer = onnxruntime.InferenceSession(model.SerializeToString())
     for shape in shapes:
-        inputs = {"x": np.random.default_rng(1).standard_normal((*shape, WIDTH), np.float32)}
+        noise = np.random.default_rng(1).standard_normal((*shape, WIDTH), np.float32)
+        inputs = {"x": deviation * noise}
         expected = peer.run(None, inputs)[0]
         assert np.linalg.norm(engine.run(inputs)["y"] - expected) < 2e-3 * np.linalg.norm(expected)
 
@@ -90,11 +91,9 @@ def test_any_tactic_runs_a_folded_norm(device, norm, residual, tactic):
 def test_a_constant_row_is_normalised_to_the_shift(device, tactic):
     model = block("layer", "n", spread=0)
     route = f"-fuse:norm=on -build:effort=0 -tactic={tactic}"
-    inputs = {"x": np.zeros((3, 77, WIDTH), np.float32)}
     dims = {"batch": "3", "length": "77"}
     engine = dynotune.build(model, device=device, precision="fp16", route=route, dims=dims)
-    expected = onnxruntime.InferenceSession(model.SerializeToString()).run(None, inputs)[0]
-    assert np.linalg.norm(engine.run(inputs)["y"] - expected) < 2e-3 * np.linalg.norm(expected)
+    assert_agrees(engine, model, [(3, 77)], deviation=0)
 
 
 @ON_GPU
